@@ -10,6 +10,7 @@ from edged.config.rules import AnyRule
 from edged.config.values import Polygon, Section
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
+Aspect = Literal["auto"] | Annotated[float, Meta(ge=0.2, le=5, extra={"unit": "aspect"})]
 
 
 class Camera(Section, frozen=True, kw_only=True):
@@ -20,6 +21,8 @@ class Camera(Section, frozen=True, kw_only=True):
     transport: Literal["auto", "tcp", "udp"] = "auto"
     timeout: Annotated[float, Meta(ge=0.5, le=600, extra={"unit": "seconds"})] = 5.0
     fps: Annotated[float, Meta(ge=0.1, le=120)] = 10.0
+    aspect: Aspect = "auto"
+    """The scene's true shape before any rotation, such as `16:9`."""
     rotate: Literal[0, 90, 180, 270] = 0
     """Degrees clockwise."""
     max_size: Annotated[tuple[Side, Side], Meta(extra={"unit": "size"})] = (1920, 1080)

@@ -1,7 +1,7 @@
 """From the YAML tree to the schema's sections, led by the schema's types.
 
 A new field needs no code here. `Meta(extra={"unit": ...})` on its type chooses a notation:
-`seconds`, `size`, `hours`, `path` or `source`.
+`seconds`, `size`, `aspect`, `hours`, `path` or `source`.
 """
 
 import re

@@ -26,6 +26,8 @@ _USUALLY_MEANT = {
     "duration": "seconds",
     "zones": "rules",
     "resolution": "max_size",
+    "aspectratio": "aspect",
+    "ratio": "aspect",
     "threshold": "min_score",
     "confidence": "min_score",
 }

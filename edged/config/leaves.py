@@ -79,6 +79,8 @@ def _number_reader(kind: types.Type, unit: str | None) -> Callable[[str], float]
         return scalars.read_integer
     if unit == "seconds":
         return scalars.read_seconds
+    if unit == "aspect":
+        return scalars.read_aspect
     return scalars.read_fraction if is_fraction(kind) else scalars.read_number
 
 

@@ -1,10 +1,11 @@
-"""Numbers, switches, durations, sizes, days and hours, in the ways that people write them."""
+"""Numbers, switches, durations, sizes, shapes, days and hours, as people write them."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import date
+from fractions import Fraction
 from functools import lru_cache
 from typing import TypeVar
 
@@ -94,6 +95,20 @@ def split_size(text: str) -> list[str]:
     if len(sides) != 2:
         raise Mistake(f"{shown(text)} is not a size", "Write width and height: 1920x1080.")
     return sides
+
+
+def read_aspect(text: str) -> float:
+    """`16:9`, `16/9`, `16x9` or `1.78`, as width over height."""
+    try:
+        sides = list(map(read_number, re.split(" ?[:/x*\N{MULTIPLICATION SIGN}] ?", _plain(text))))
+    except Mistake:
+        sides = []
+    if len(sides) not in (1, 2) or min(sides) <= 0:
+        raise Mistake(f"{shown(text)} is not a shape", 'Write width and height, "16:9", or auto.')
+    if len(sides) == 2:
+        return sides[0] / sides[1]
+    simple = float(Fraction(sides[0]).limit_denominator(9))  # 1.78 is short for 16:9
+    return simple if math.isclose(simple, sides[0], rel_tol=0.005) else sides[0]
 
 
 def read_date(text: str) -> date:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
-from edged.config.camera import Camera
+from edged.config.camera import Aspect, Camera
 
 State = TypeVar("State")
 
@@ -32,6 +32,6 @@ class PerCamera(Generic[State]):
         return dict(self._states)
 
 
-def view_of(camera: Camera) -> tuple[str, int]:
+def view_of(camera: Camera) -> tuple[str, int, Aspect]:
     """What decides the scene that a camera shows."""
-    return camera.source, camera.rotate
+    return camera.source, camera.rotate, camera.aspect

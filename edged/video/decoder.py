@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import deque
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 from av import VideoFrame, VideoStream
@@ -13,7 +14,7 @@ from edged.graph.source import Discarded
 from edged.video.clock import MAX_REORDER_FRAMES
 from edged.video.codec import Codec, Report, SoftwareCodec, VideoPacket
 from edged.video.fitting import RawFrame
-from edged.video.tap import Coding
+from edged.video.tap import Coding, container_shape
 
 if TYPE_CHECKING:
     from edged.video.hardware.codec import Hardware
@@ -35,6 +36,8 @@ class Decoded(NamedTuple):
     number: int
     time: float
     frame: VideoFrame | RawFrame
+    declared: Fraction | None
+    """The shape of its pixels, if the source says."""
 
 
 class Decoder:
@@ -54,6 +57,8 @@ class Decoder:
         self._codec: Codec = (
             hardware.codec(software, Coding.of(stream)) if hardware and self._stamped else software
         )
+        self._declared = self._context.sample_aspect_ratio
+        self._container_shape = container_shape(stream)
         self._shown = count
         self._not_before = round(not_before * MICROSECONDS)
         self._unshown: list[int] = []  # a heap of the times of packets with no picture yet
@@ -121,7 +126,13 @@ class Decoder:
             if isinstance(frame, VideoFrame) and frame.is_corrupt:
                 yield Discarded("corrupt_picture")
             else:
-                yield Decoded(self._shown, stamp / MICROSECONDS, frame)
+                yield Decoded(self._shown, stamp / MICROSECONDS, frame, self._shape_of(frame))
+
+    def _shape_of(self, frame: VideoFrame | RawFrame) -> Fraction | None:
+        # PyAV's frames do not carry it, and with B-frames the context is some pictures ahead.
+        if (frame.width, frame.height) == (self._context.width, self._context.height):
+            self._declared = self._context.sample_aspect_ratio
+        return self._container_shape or self._declared
 
     def _time_of(self, frame: VideoFrame | RawFrame) -> int | None:
         """None if it is not to be shown. Pictures come out in order, whatever their stamps say."""

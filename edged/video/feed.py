@@ -42,7 +42,7 @@ class Feed:
         self._may_sleep = live and camera.sleep
         self._tick_seconds = max(TICK_SECONDS, 1 / camera.fps)
         self._cadence = Cadence(camera.fps)
-        self._fitter = Fitter(camera.rotate, camera.max_size)
+        self._fitter = Fitter(camera.rotate, camera.max_size, camera.aspect)
         self._sleep = Sleep()
         self._looking = False
         self._after_keyframe = False
@@ -156,8 +156,8 @@ class Feed:
             if not isinstance(result, Decoded):
                 yield result
             elif result.time > self._offered_at and self._cadence.select(*result[:2]):
-                number, time, frame = result
-                moment = number, time, self._arrival, *self._fitter.sizes(frame)
+                number, time, frame, declared = result
+                moment = number, time, self._arrival, *self._fitter.sizes(frame, declared)
                 self._picture = Capture(*moment, None)
                 self._offered_at, self._looking = time, False
                 yield Capture(*moment, partial(self._fitter.fill, frame))

@@ -1,7 +1,8 @@
-"""From a decoded frame of any size and format to an upright `Picture` within `max_size`."""
+"""From a decoded frame of any size and format to an upright, true-shaped `Picture`."""
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -9,8 +10,10 @@ from av import VideoFrame
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from edged.config.camera import Aspect
 from edged.errors import SourceError
 from edged.graph.picture import Picture, Pixels, scale_into
+from edged.video.shape import pixel_shape, true_size
 
 Size = tuple[int, int]
 Planes = tuple[Pixels, Pixels, Pixels]
@@ -52,18 +55,19 @@ def fit_size(source: Size, box: Size) -> Size:
 
 
 class Fitter:
-    def __init__(self, rotate: int, max_size: Size) -> None:
+    def __init__(self, rotate: int, max_size: Size, aspect: Aspect) -> None:
+        self._aspect = aspect
         self._rotate = rotate
         self._max_size = max_size
         self._reformatter = VideoReformatter()
 
-    def sizes(self, frame: VideoFrame | RawFrame) -> tuple[Size, Size]:
-        """The picture's size and the source's, both upright."""
+    def sizes(self, frame: VideoFrame | RawFrame, declared: Fraction | None) -> tuple[Size, Size]:
+        """The picture's size and the source's, both upright, given any `declared` pixel shape."""
         source = frame.width, frame.height
         check_source_size(*source)
-        if self._quarter_turns(frame) % 2:
-            source = frame.height, frame.width
-        return fit_size(source, self._max_size), source
+        shape = pixel_shape(source, declared, self._aspect)
+        size = fit_size(true_size(source, shape), self._max_size)
+        return (size[::-1], source[::-1]) if self._quarter_turns(frame) % 2 else (size, source)
 
     def fill(self, frame: VideoFrame | RawFrame, picture: Picture) -> None:
         planes, full_range = (

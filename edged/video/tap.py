@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from fractions import Fraction
 from time import time as wall_clock
 from typing import NamedTuple, Protocol
 
@@ -11,6 +12,12 @@ from av import VideoStream
 from edged.config.camera import Camera
 from edged.graph.source import Busy, Capture, SourceItem
 from edged.video.codec import VideoPacket
+
+
+def container_shape(stream: VideoStream) -> Fraction | None:
+    """The pixel shape that the container declares over its video's own. Ask before decoding."""
+    shape = stream.sample_aspect_ratio
+    return None if shape == stream.codec_context.sample_aspect_ratio else shape
 
 
 class Coding(NamedTuple):

@@ -21,6 +21,7 @@ from edged.video.fitting import (
     Fitter,
     Planes,
     Size,
+    check_source_size,
     narrow_range,
 )
 from edged.video.hardware.wire import Output
@@ -78,8 +79,9 @@ class Reference(NamedTuple):
             return None
         if not frames or (frame := frames[0]).is_corrupt:
             return None
-        fitter = Fitter(frame.rotation, (frame.width, frame.height))  # which leaves it as stored
-        size, _ = fitter.sizes(frame)
+        check_source_size(frame.width, frame.height)
+        size = frame.width & ~1, frame.height & ~1
+        fitter = Fitter(frame.rotation, size, "auto")  # which leaves it as stored
         picture = Picture.over(np.empty(picture_bytes(*size), np.uint8), *size)
         fitter.fill(frame, picture)
         return cls((frame.width, frame.height), _thumbnails((picture.y, picture.u, picture.v)))
