@@ -107,6 +107,12 @@ def read_aspect(text: str) -> float:
         raise Mistake(f"{shown(text)} is not a shape", 'Write width and height, "16:9", or auto.')
     if len(sides) == 2:
         return sides[0] / sides[1]
+    if sides[0] > 60 and sides[0].is_integer():  # YAML 1.1 reads 16:9 as 16 * 60 + 9
+        raise Mistake(
+            f"{shown(text)} is not a shape",
+            'Write width and height in quotes, "16:9". Without them, a program that rewrites '
+            "this file can turn 16:9 into 969.",
+        )
     simple = float(Fraction(sides[0]).limit_denominator(9))  # 1.78 is short for 16:9
     return simple if math.isclose(simple, sides[0], rel_tol=0.005) else sides[0]
 
