@@ -160,11 +160,17 @@ class Clips:
     def _store(self, camera: str, clip: clip_cut.Clip, alarms: list[_Alarm]) -> None:
         offsets = {alarm.position: clip.offset_of(alarm.moment) for alarm in alarms}
         size = sum(len(packet.data) for packet in clip.packets)
-        rotate = self._config.cameras[camera].rotate
+        settings = self._config.cameras[camera]
         try:
             if clip.coding.codec not in CLIP_CODECS:
                 raise SourceError(f"its video is {clip.coding.codec}; use H.264 or H.265")
-            write = partial(write_clip, coding=clip.coding, packets=clip.packets, rotate=rotate)
+            write = partial(
+                write_clip,
+                coding=clip.coding,
+                packets=clip.packets,
+                rotate=settings.rotate,
+                aspect=settings.aspect,
+            )
             self._liaison.keep(msgpack.encode(list(offsets)))
             self._archive.add_clip(offsets, size, write)
         except SourceError as error:

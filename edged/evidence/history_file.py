@@ -219,7 +219,7 @@ def _write(path: Path, write: Callable[[BinaryIO], object]) -> int:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             write(file)
             file.flush()
             os.fsync(file.fileno())

@@ -5,31 +5,49 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any, BinaryIO
 
 import av
 
+from edged.config.camera import Aspect
 from edged.errors import SourceError
-from edged.video.fitting import DECODER_LIMITS
+from edged.video.fitting import DECODER_LIMITS, Size
+from edged.video.shape import SQUARE, declared_shape, pixel_shape
 from edged.video.tap import Coded, Coding
 
 CLIP_CODECS = {"h264": "h264", "hevc": "hevc", "mjpeg": "mjpeg", "mpeg4": "m4v"}
 """With the name of each one's bare format."""
 TICK = Fraction(1, 90_000)
 INDEX_BYTES, INDEX_BYTES_PER_PACKET = 4096, 48  # at most
+TRACK_HEADER_WITHIN = 512  # bytes from the start of the file
 
 _PARAMETER_SETS = {"h264": rb"\0\0\x01[\x27\x47\x67]", "hevc": rb"\0\0\x01\x40\x01"}
 
 
-def write_clip(file: BinaryIO, coding: Coding, packets: Sequence[Coded], rotate: int = 0) -> None:
-    """`packets` are in decoding order, from a keyframe at time 0. Raises SourceError or OSError."""
+def write_clip(
+    file: BinaryIO,
+    coding: Coding,
+    packets: Sequence[Coded],
+    rotate: int = 0,
+    aspect: Aspect = "auto",
+) -> None:
+    """`packets` are in decoding order, from a keyframe at time 0. Raises SourceError or OSError.
+
+    `file` must be open for reading too.
+    """
     # A browser wants the index first. Leaving room for it spares `faststart` a second writing.
     room = INDEX_BYTES + len(coding.extradata) + INDEX_BYTES_PER_PACKET * len(packets)
     try:
         with av.open(file, "w", format="mp4", options={"moov_size": str(room)}) as container:
             stream = _add_stream(container, coding, packets[0].data)
+            size, declared = _geometry(coding, packets[0].data, aspect)
+            shape = pixel_shape(size, declared, aspect)
+            stream.codec_context.width, stream.codec_context.height = size
+            if declared or shape != SQUARE:
+                stream.codec_context.sample_aspect_ratio = shape
             if rotate:
                 stream.set_display_rotation(-rotate)
             for coded, stamps in zip(packets, stamps_of([p.time for p in packets]), strict=True):
@@ -39,6 +57,8 @@ def write_clip(file: BinaryIO, coding: Coding, packets: Sequence[Coded], rotate:
                 container.mux(packet)
     except av.FFmpegError as error:
         raise SourceError(f"its video cannot be put in an MP4 file: {error.strerror}") from None
+    if shape != SQUARE:
+        _set_shown_width(file, size[0] * shape)
 
 
 def stamps_of(times: Sequence[float]) -> list[tuple[int, int, int]]:
@@ -63,7 +83,6 @@ def _add_stream(container: av.container.OutputContainer, coding: Coding, keyfram
         stream: Any = container.add_stream_from_template(empty.streams.video[0], opaque=True)
     context = stream.codec_context
     stream.time_base = TICK
-    context.width, context.height = _size(coding, keyframe)
     if not _describes_itself(coding, keyframe):
         context.extradata = coding.extradata
     if coding.codec == "hevc":
@@ -78,11 +97,32 @@ def _describes_itself(coding: Coding, keyframe: bytes) -> bool:
     return bool(pattern and not from_mp4 and re.search(pattern, keyframe))
 
 
-def _size(coding: Coding, keyframe: bytes) -> tuple[int, int]:
-    if all(coding.size):
-        return coding.size
+def _geometry(coding: Coding, keyframe: bytes, aspect: Aspect) -> tuple[Size, Fraction | None]:
+    """The stored size, and any declared pixel shape."""
+    declared = Fraction(*coding.declared) if coding.declared else None
+    known = all(coding.size)
+    if known and pixel_shape(coding.size, declared, aspect) == SQUARE:
+        return coding.size, declared
+    # The camera may have changed its size since it connected, and must not be stretched then.
     decoder: Any = av.CodecContext.create(coding.codec, "r")
     decoder.extradata, decoder.thread_count = coding.extradata, 1
     decoder.options = DECODER_LIMITS | {"skip_loop_filter": "all", "skip_idct": "all"}
-    decoder.decode(av.Packet(keyframe))
-    return decoder.width, decoder.height
+    with suppress(av.FFmpegError):
+        decoder.decode(av.Packet(keyframe))
+    size = decoder.width, decoder.height
+    if not (known or all(size)):
+        raise SourceError("its keyframe is damaged")
+    if size == coding.size or not all(size):
+        return coding.size, declared
+    return size, declared_shape(decoder)
+
+
+def _set_shown_width(file: BinaryIO, width: Fraction) -> None:
+    """Some players go by the track header alone, and PyAV cannot put the pixel shape there."""
+    file.seek(0)
+    head = file.read(TRACK_HEADER_WITHIN)
+    start = head.index(b"tkhd") - 4
+    end = start + int.from_bytes(head[start : start + 4], "big")
+    file.seek(end - 8)  # it ends with the width and the height, in 65,536ths
+    file.write(min(round(width * 65536), 2**32 - 1).to_bytes(4, "big"))
+    file.seek(0, io.SEEK_END)

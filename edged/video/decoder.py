@@ -14,7 +14,8 @@ from edged.graph.source import Discarded
 from edged.video.clock import MAX_REORDER_FRAMES
 from edged.video.codec import Codec, Report, SoftwareCodec, VideoPacket
 from edged.video.fitting import RawFrame
-from edged.video.tap import Coding, container_shape
+from edged.video.shape import declared_shape
+from edged.video.tap import Coding
 
 if TYPE_CHECKING:
     from edged.video.hardware.codec import Hardware
@@ -53,12 +54,14 @@ class Decoder:
         self._context = stream.codec_context
         self.intra_only = self._context.codec.intra_only
         self._stamped = stream.container.format.name not in UNSTAMPED_FORMATS or not self.reorders
+        self._declared = declared_shape(self._context)
+        # A container's word outranks its video's, as in players.
+        overall = declared_shape(stream)
+        self._container_shape = None if overall == self._declared else overall
         software = SoftwareCodec(self._context)
-        self._codec: Codec = (
-            hardware.codec(software, Coding.of(stream)) if hardware and self._stamped else software
-        )
-        self._declared = self._context.sample_aspect_ratio
-        self._container_shape = container_shape(stream)
+        self._codec: Codec = software
+        if hardware and self._stamped:
+            self._codec = hardware.codec(software, Coding.of(stream), self._container_shape)
         self._shown = count
         self._not_before = round(not_before * MICROSECONDS)
         self._unshown: list[int] = []  # a heap of the times of packets with no picture yet
@@ -129,9 +132,11 @@ class Decoder:
                 yield Decoded(self._shown, stamp / MICROSECONDS, frame, self._shape_of(frame))
 
     def _shape_of(self, frame: VideoFrame | RawFrame) -> Fraction | None:
+        if isinstance(frame, RawFrame):
+            return frame.declared
         # PyAV's frames do not carry it, and with B-frames the context is some pictures ahead.
         if (frame.width, frame.height) == (self._context.width, self._context.height):
-            self._declared = self._context.sample_aspect_ratio
+            self._declared = declared_shape(self._context)
         return self._container_shape or self._declared
 
     def _time_of(self, frame: VideoFrame | RawFrame) -> int | None:

@@ -172,4 +172,4 @@ def _hardware(camera: Camera) -> Hardware | None:
     from edged.video.hardware.commands import chosen
 
     decoder = chosen(camera.decoder)
-    return None if decoder == SOFTWARE else Hardware(decoder, camera.max_size)
+    return None if decoder == SOFTWARE else Hardware(decoder, camera.max_size, camera.aspect)

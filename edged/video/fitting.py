@@ -37,6 +37,8 @@ class RawFrame(NamedTuple):
     """Both are the source's."""
     planes: Planes
     full_range: bool
+    declared: Fraction | None
+    """The shape of the source's pixels, if it says."""
     rotation: int = 0
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from av import VideoCodecContext, VideoStream
+
 from edged.config.camera import Aspect
 
 SQUARE = Fraction(1)
@@ -29,6 +31,12 @@ HALF_D1_SIZES = {(704, 288), (704, 240), (720, 288), (720, 240), (352, 576), (35
 """A scaled panorama or portrait can have these too, so here "square" is believed."""
 
 
+def declared_shape(video: VideoStream | VideoCodecContext) -> Fraction | None:
+    """A stream answers for its container too. PyAV 19 has a type of its own, and 0 for none."""
+    ratio = video.sample_aspect_ratio
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else None
+
+
 def pixel_shape(stored: tuple[int, int], declared: Fraction | None, aspect: Aspect) -> Fraction:
     """A pixel's width over its height, before any rotation."""
     stored_aspect = Fraction(*stored)
@@ -50,4 +58,8 @@ def pixel_shape(stored: tuple[int, int], declared: Fraction | None, aspect: Aspe
 def true_size(stored: tuple[int, int], shape: Fraction) -> tuple[int, int]:
     """In square pixels. The squeezed side is stretched, so that no detail is lost."""
     width, height = stored
-    return (round(width * shape), height) if shape > 1 else (width, round(height / shape))
+    if shape > 1:
+        width = 2 * round(width * shape / 2)
+    elif shape < 1:
+        height = 2 * round(height / shape / 2)
+    return width, height

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from fractions import Fraction
 from time import time as wall_clock
 from typing import NamedTuple, Protocol
 
@@ -12,12 +11,7 @@ from av import VideoStream
 from edged.config.camera import Camera
 from edged.graph.source import Busy, Capture, SourceItem
 from edged.video.codec import VideoPacket
-
-
-def container_shape(stream: VideoStream) -> Fraction | None:
-    """The pixel shape that the container declares over its video's own. Ask before decoding."""
-    shape = stream.sample_aspect_ratio
-    return None if shape == stream.codec_context.sample_aspect_ratio else shape
+from edged.video.shape import declared_shape
 
 
 class Coding(NamedTuple):
@@ -29,12 +23,16 @@ class Coding(NamedTuple):
     """Empty if the keyframes carry the parameter sets."""
     size: tuple[int, int]
     """As stored. Zeros if the camera does not say."""
+    declared: tuple[int, int] | None = None
+    """The width and height of a pixel, if the container or the video says."""
 
     @classmethod
     def of(cls, stream: VideoStream) -> Coding:
         context = stream.codec_context
         size = context.width, context.height
-        return cls(context.codec.canonical_name, context.extradata or b"", size)
+        shape = declared_shape(stream)
+        declared = (shape.numerator, shape.denominator) if shape else None
+        return cls(context.codec.canonical_name, context.extradata or b"", size, declared)
 
 
 class Coded(NamedTuple):

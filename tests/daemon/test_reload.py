@@ -14,7 +14,8 @@ def pids(status):
 
 def test_rules_and_cameras_change_without_touching_the_others(start, tmp_path, broker, heard):
     clip = draw_clip(tmp_path / "walk.avi", frames=60)
-    cameras = {name: toy_camera(clip, rules=[line("old")]) for name in ("kept", "slower", "gone")}
+    names = "kept", "slower", "wider", "gone"
+    cameras = {name: toy_camera(clip, rules=[line("old")]) for name in names}
     config = {
         "node": "box",
         "mqtt": {"port": broker.port},
@@ -27,6 +28,7 @@ def test_rules_and_cameras_change_without_touching_the_others(start, tmp_path, b
 
     cameras["kept"]["rules"].append(line("new"))
     cameras["slower"] |= {"fps": 10, "slots": 4}
+    cameras["wider"]["aspect"] = "2:1"
     cameras["added"] = cameras.pop("gone")
     write_config(tmp_path, config | {"node": "renamed"})
     reloaded = edged("reload", "--state-dir", daemon.state_dir)
@@ -36,10 +38,10 @@ def test_rules_and_cameras_change_without_touching_the_others(start, tmp_path, b
     heard.wait_for_events(type="line", camera="kept", rule="new", node="box")
     heard.wait_for_events(type="line", camera="added")
     status = daemon.wait_healthy()
-    assert set(status["cameras"]) == {"kept", "slower", "added"}
+    assert set(status["cameras"]) == {"kept", "slower", "wider", "added"}
     assert status["cameras"]["slower"]["slots"] == 4
     changed = {name for name, pid in pids(status).items() if before.get(name) != pid}
-    assert changed == {"ingest.slower", "ingest.added"}
+    assert changed == {"ingest.slower", "ingest.wider", "ingest.added"}
     assert not heard.events(type="fault")
 
 

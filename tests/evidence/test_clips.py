@@ -1,6 +1,8 @@
 import io
 import itertools
 import mmap
+import struct
+from fractions import Fraction
 from types import SimpleNamespace
 
 import av
@@ -23,6 +25,7 @@ from edged.video.clip_file import stamps_of, write_clip
 from edged.video.packet_ring import PacketRing, RingWriter
 from edged.video.tap import Coded, Coding
 from tests.support.alarms import RATE, numbered_video, shown
+from tests.support.squeezed import squeezed_disc
 
 PLAIN = "libx264", "keyint=20:scenecut=0:bframes=0"
 ENCODINGS = {
@@ -216,6 +219,47 @@ def test_a_turned_camera_gives_a_clip_that_players_turn(tmp_path, monkeypatch):
     rig.play(alarms=[5], frames=40)
     with av.open(str(rig.entries[0].clip)) as clip:
         assert next(clip.decode(video=0)).rotation == -90  # FFmpeg counts anticlockwise
+
+
+def shown_shape(file):
+    """A clip's pixel shape, and the size in its track header. Players go by either."""
+    content = file.read()
+    with av.open(io.BytesIO(content)) as clip:
+        assert next(clip.decode(video=0))
+        shape = clip.streams.video[0].sample_aspect_ratio or 1
+    sides = struct.unpack_from(">II", content, content.index(b"tkhd") + 80)
+    return shape, tuple(round(side / 65536) for side in sides)
+
+
+def test_a_clip_has_its_cameras_aspect(tmp_path, monkeypatch):
+    rig = Rig(tmp_path, monkeypatch, aspect=2.0, rotate=90)
+    rig.play(alarms=[5], frames=40)
+    with rig.entries[0].clip.open("rb") as file:
+        assert shown_shape(file) == (Fraction(3, 2), (240, 120))
+
+
+@pytest.mark.parametrize("announced", [None, (0, 0), (960, 1080)], ids=["true", "none", "stale"])
+@pytest.mark.parametrize("encoder", ["libx264", "libx265"])
+@pytest.mark.parametrize(
+    ("stored", "declared", "aspect", "shape"),
+    [
+        ((176, 144), "16/11", "auto", Fraction(16, 11)),
+        ((176, 144), "16/11", 176 / 144, 1),
+        ((640, 720), None, "auto", 2),
+        ((640, 720), "1", "auto", 2),
+        ((176, 144), None, "auto", 1),
+    ],
+)
+def test_a_clip_has_its_true_shape(tmp_path, announced, encoder, stored, declared, aspect, shape):
+    path = squeezed_disc(tmp_path / "a.ts", stored, 1, declared, encoder=encoder, frames=range(5))
+    with av.open(str(path)) as container:
+        coding, data = Coding.of(container.streams.video[0]), bytes(next(container.demux()))
+    if announced:
+        coding = coding._replace(size=announced, declared=None)
+    file = io.BytesIO()
+    write_clip(file, coding, [Coded(data, 0.0, True)], aspect=aspect)
+    file.seek(0)
+    assert shown_shape(file) == (shape, (stored[0] * shape, stored[1]))
 
 
 def test_the_index_has_room_for_the_most_uneven_clip(tmp_path):

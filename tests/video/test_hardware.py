@@ -115,6 +115,29 @@ def test_full_range_scaled_and_turned(decoder, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("camera", "size"),
+    [
+        ({}, (320, 96)),
+        ({"max_size": (200, 96), "rotate": 90}, (60, 200)),
+        ({"aspect": 1.0}, (160, 160)),
+    ],
+)
+def test_squeezed_pictures(decoder, tmp_path, camera, size):
+    source = long(tmp_path, "-vf", "gblur=sigma=3,setsar=2", "-g", "10", "-bf", "0")
+    with Comparison(source, decoder, tolerance=2, **camera) as viewer:
+        assert viewer.until_report().problem == ""
+        viewer.compare(20)
+    assert {capture.size for capture in viewer.captures} == {size}
+
+
+def test_a_shape_that_only_the_container_declares(decoder, tmp_path):
+    with Comparison(long(tmp_path, "-c", "copy", "-aspect", "10:3"), decoder) as viewer:
+        assert viewer.until_report().problem == ""
+        viewer.compare(20)
+    assert {capture.size for capture in viewer.captures} == {(320, 96)}
+
+
 @pytest.mark.parametrize("form", ["NV12", "I420"])
 def test_padded_rows_and_planes(form, plain):
     program("gst-launch-1.0")

@@ -99,6 +99,22 @@ def test_a_sideways_camera_gives_the_upright_ones_alarms(tmp_path):
         assert event["box"] == pytest.approx(events[0]["box"], abs=0.05)
 
 
+def test_a_stretched_camera_keeps_its_fractions_and_its_stored_pixels(tmp_path):
+    camera = {"source": encode_clip(crossing()), "rules": [LINE]}
+    cameras = {"stored": camera, "wide": camera | {"aspect": "8:3"}}
+    config, path = write_config(tmp_path, {"cameras": cameras}), tmp_path / "events.jsonl"
+    outputs = "--events", path, "--mot", tmp_path / "mot", "--render", tmp_path / "video"
+    done = edged("replay", config, "--detector=motion", "--executor=sequential", *outputs)
+    assert done.returncode == 0, done.stderr
+    first, second = (json.loads(line) for line in path.read_text().splitlines())
+    assert first["box"] == pytest.approx(second["box"], abs=0.05)
+    (tracks,) = (tmp_path / "mot").glob("wide-*.txt")
+    lefts, widths = np.loadtxt(tracks, delimiter=",", usecols=(2, 4), unpack=True)
+    assert 140 < max(lefts + widths) < 170
+    with av.open(str(tmp_path / "video/wide.mp4")) as video:
+        assert (video.streams.video[0].width, video.streams.video[0].height) == (320, 120)
+
+
 def test_child_decoders_alarm_as_software_does_and_report_their_fall(tmp_path):
     program("ffmpeg"), program("gst-launch-1.0")
     streams = {codec: encode_clip(crossing(), codec=codec, rate=20) for codec in ("h264", "h265")}

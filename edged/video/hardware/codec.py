@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from fractions import Fraction
 
 from av import VideoFrame
 
+from edged.config.camera import Aspect
 from edged.config.decoder import PRESETS, SOFTWARE
 from edged.graph.source import Busy, Decoding
 from edged.video.codec import Result, SoftwareCodec, VideoPacket
-from edged.video.fitting import RawFrame, Size
+from edged.video.fitting import RawFrame, Size, fit_size
 from edged.video.hardware.annexb import PARAMETER_SETS, AnnexB
 from edged.video.hardware.child import ChildError
 from edged.video.hardware.ffmpeg import HELP_SECONDS
 from edged.video.hardware.layout import Reference
-from edged.video.hardware.offload import Offload
+from edged.video.hardware.offload import Offload, Source
+from edged.video.shape import pixel_shape, true_size
 from edged.video.tap import Coding
 
 RETRY_SECONDS = (30.0, 120.0, 600.0)
@@ -29,15 +32,26 @@ STEP_SECONDS = 5.0  # at most, to decode one picture
 class Hardware:
     """One camera's decoder and its record, which outlive connections."""
 
-    def __init__(self, decoder: str, max_size: Size) -> None:
+    def __init__(self, decoder: str, max_size: Size, aspect: Aspect) -> None:
         self.decoder = decoder
-        self.max_size = max_size
+        self._max_size = max_size
+        self._aspect = aspect
         self.name = decoder if decoder in PRESETS else "command"
         self.retry_at = 0.0
         self._failures = 0
 
-    def codec(self, software: SoftwareCodec, coding: Coding) -> SoftwareCodec | HardwareCodec:
-        return HardwareCodec(self, software, coding) if coding.codec in PARAMETER_SETS else software
+    def codec(
+        self, software: SoftwareCodec, coding: Coding, container_shape: Fraction | None
+    ) -> SoftwareCodec | HardwareCodec:
+        if coding.codec not in PARAMETER_SETS:
+            return software
+        return HardwareCodec(self, software, coding, container_shape)
+
+    def output_size(self, source: Source) -> Size:
+        """The picture's, unturned. Stretching is left to ingest, so that the pipe carries less."""
+        shape = pixel_shape(source.size, source.declared, self._aspect)
+        width, height = fit_size(true_size(source.size, shape), self._max_size)
+        return min(width, source.size[0] & ~1), min(height, source.size[1] & ~1)
 
     def note_failure(self, after_seconds: float) -> None:
         if after_seconds > STEADY_SECONDS:
@@ -51,10 +65,17 @@ class Hardware:
 class HardwareCodec:
     """Software decodes while a child starts and after it fails, so neither leaves a gap."""
 
-    def __init__(self, hardware: Hardware, software: SoftwareCodec, coding: Coding) -> None:
+    def __init__(
+        self,
+        hardware: Hardware,
+        software: SoftwareCodec,
+        coding: Coding,
+        container_shape: Fraction | None,
+    ) -> None:
         self._hardware = hardware
         self._software = software
         self._codec = coding.codec
+        self._container_shape = container_shape
         self._annex_b = AnnexB(coding)
         self._offload: Offload | None = None
         self._handed_over = False
@@ -96,12 +117,13 @@ class HardwareCodec:
             return
         data = self._annex_b.convert(bytes(packet), keyframe=keyframe)
         reference = self._reference(data) if keyframe else None
-        if reference and not (self._offload and self._offload.source_size == reference.size):
+        source = reference and Source(reference.size, self._container_shape or reference.declared)
+        if source and not (self._offload and self._offload.source == source):
             yield from self._take_back()  # what a child still owes of the old size
             yield Busy(HELP_SECONDS + STEP_SECONDS)
             hardware = self._hardware
             self._offload = Offload(
-                hardware.decoder, self._codec, reference.size, hardware.max_size
+                hardware.decoder, self._codec, source, hardware.output_size(source)
             )
         if not self._offload:
             return

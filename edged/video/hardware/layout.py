@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
 import av
@@ -25,6 +26,7 @@ from edged.video.fitting import (
     narrow_range,
 )
 from edged.video.hardware.wire import Output
+from edged.video.shape import declared_shape
 
 THUMBNAIL = (48, 32)
 TOLERANCE = 10.0  # mean levels of 255, summed over the planes; scalers differ by about 2
@@ -65,6 +67,7 @@ class Reference(NamedTuple):
     """A keyframe as the software decoder sees it."""
 
     size: Size
+    declared: Fraction | None
     thumbnails: Planes
 
     @classmethod
@@ -84,7 +87,8 @@ class Reference(NamedTuple):
         fitter = Fitter(frame.rotation, size, "auto")  # which leaves it as stored
         picture = Picture.over(np.empty(picture_bytes(*size), np.uint8), *size)
         fitter.fill(frame, picture)
-        return cls((frame.width, frame.height), _thumbnails((picture.y, picture.u, picture.v)))
+        thumbnails = _thumbnails((picture.y, picture.u, picture.v))
+        return cls((frame.width, frame.height), declared_shape(context), thumbnails)
 
     def layout_of(self, output: Output, known: Layout | None) -> Layout | None:
         """None if the output is not this picture, however it is read."""

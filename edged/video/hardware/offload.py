@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
 from edged.graph.source import Busy
-from edged.video.fitting import RawFrame, Size, fit_size
+from edged.video.fitting import RawFrame, Size
 from edged.video.hardware import commands
 from edged.video.hardware.layout import Layout, Reference
 from edged.video.hardware.wire import FIRST_STAMP, Output
@@ -26,6 +27,13 @@ MAX_UNSENT_BYTES = 8_000_000
 LAG_MEMORY = 32  # packets
 
 
+class Source(NamedTuple):
+    """A child serves only while this stays the same."""
+
+    size: Size
+    declared: Fraction | None
+
+
 class _Owed(NamedTuple):
     pts: int
     number: int
@@ -36,10 +44,10 @@ class _Owed(NamedTuple):
 class Offload:
     """Until it is `proven` by a picture that matches software's, it is never waited for."""
 
-    def __init__(self, decoder: str, codec: str, source_size: Size, max_size: Size) -> None:
-        self.source_size = source_size
+    def __init__(self, decoder: str, codec: str, source: Source, size: Size) -> None:
+        self.source = source
         self.started_at = self._heard_at = self._sent_at = time.monotonic()
-        self._child, self._wire = commands.start(decoder, codec, fit_size(source_size, max_size))
+        self._child, self._wire = commands.start(decoder, codec, size)
         self._outputs = self._wire.outputs(self._child)
         self._layout: Layout | None = None
         self._owed: dict[int, _Owed] = {}  # by stamp, in the order sent
@@ -152,5 +160,5 @@ class Offload:
             return None
         if not self._layout.fits(output):
             raise self._child.error("gives pictures of changing shape")
-        planes = self._layout.planes(output.data)
-        return RawFrame(owed.pts, *self.source_size, planes, self._layout.full_range)
+        planes, (size, declared) = self._layout.planes(output.data), self.source
+        return RawFrame(owed.pts, *size, planes, self._layout.full_range, declared)
