@@ -28,6 +28,8 @@ class Sight:
     codec: str = ""
     size: tuple[int, int] | None = None
     """None while no keyframe has come."""
+    reshaped: tuple[int, int] | None = None
+    """The size that is analysed, if its shape is not the stored one."""
     times: list[float] = field(default_factory=list)
     keyframe_times: list[float] = field(default_factory=list)
     decoding: Decoding | None = None
@@ -52,7 +54,9 @@ class Sight:
         if not self.size:
             return "video, but no keyframe yet"
         rate = f" at {(len(self.times) - 1) / self.seconds:.0f} fps" if self.seconds > 1 else ""
-        return f"{CODEC_NAMES.get(self.codec, self.codec)} {self.size[0]}x{self.size[1]}{rate}"
+        shown = ", shown as {}x{}".format(*self.reshaped) if self.reshaped else ""
+        codec = CODEC_NAMES.get(self.codec, self.codec)
+        return f"{codec} {self.size[0]}x{self.size[1]}{rate}{shown}"
 
 
 def look(camera: Camera, seconds: float, enough: Callable[[Sight], bool] = bool) -> Sight:
@@ -66,8 +70,9 @@ def look(camera: Camera, seconds: float, enough: Callable[[Sight], bool] = bool)
         for item in items:
             now = time.monotonic()
             match item:
-                case Capture(source_size=size):
-                    sight.size = size
+                case Capture(size=size, source_size=stored):
+                    sight.size = stored
+                    sight.reshaped = None if _same_shape(size, stored) else size
                 case Decoding():
                     sight.decoding = item
                 case Pause(wait):
@@ -83,3 +88,8 @@ def look(camera: Camera, seconds: float, enough: Callable[[Sight], bool] = bool)
             if now > deadline or (sight.size and enough(sight)):
                 break
     return sight
+
+
+def _same_shape(size: tuple[int, int], stored: tuple[int, int]) -> bool:
+    """Allowing for each side being cut to an even number."""
+    return abs(size[0] * stored[1] - size[1] * stored[0]) <= 2 * max(stored)

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from edged.cli import init
+from edged.config.camera import Camera
 from edged.config.load import load_config
 from edged.config.mistakes import Mistake
 from edged.errors import SourceError
@@ -25,12 +26,13 @@ from edged.field.init.address import Address, read_address, read_broker
 from edged.field.init.discovery import Found, Stream, discover
 from edged.field.init.draft import Draft
 from edged.field.init.makes import MAKES
-from edged.field.look import Sight
+from edged.field.look import Sight, look
 from tests.support.broker import free_port
 from tests.support.cameras import Publisher, RtspServer, encode_clip
 from tests.support.daemon import edged
 from tests.support.ingest import numbered_images
 from tests.support.needs import program
+from tests.support.squeezed import squeezed_disc
 
 PASSWORD = "p@ss/#?%41 ${x}'\"ü"
 MAIN, SUB = (320, 192), (160, 96)
@@ -113,6 +115,25 @@ def test_any_login_comes_back_from_the_config(tmp_path_factory, username, passwo
         (url, username, password)
     }
     assert "hunter2" not in text
+
+
+@pytest.mark.parametrize(
+    ("stored", "told", "reserved"),
+    [
+        ((640, 720), "H.264 640x720, shown as 1280x720", (1280, 720)),
+        ((960, 1080), "H.264 960x1080, shown as 1920x1080", (1920, 1080)),
+        ((704, 576), "H.264 704x576", (704, 576)),
+        ((2688, 1520), "H.264 2688x1520", (1920, 1080)),
+    ],
+)
+def test_memory_is_reserved_for_the_true_shape(tmp_path, stored, told, reserved):
+    source = str(squeezed_disc(tmp_path / "a.mp4", stored, 1))
+    sight = look(Camera(source=source), 5)
+    assert str(sight) == told
+    found = Found(Address(None, source, None, None), Stream(source, sight))
+    path = tmp_path / "edged.yaml"
+    path.write_text(Draft({"yard": found}, None, lan=False).text(path))
+    assert load_config(path).config.cameras["yard"].max_size == reserved
 
 
 @pytest.mark.parametrize("make", [m for m in MAKES if "?" not in m.sub], ids=lambda m: m.main)

@@ -68,9 +68,9 @@ class Draft:
         if found.main:
             yield f"    clip_source: {self._url(stem, found.main.url)}  # {found.main.sight}"
         yield from self._login("    ", stem, address.username, address.password)
-        usual = Camera(source="").max_size
-        if sight.size and min(sight.size) >= SMALLEST_SIDE and sight.pixels < usual[0] * usual[1]:
-            yield f"    max_size: {sight.size[0]}x{sight.size[1]}  # memory is reserved by this"
+        size, usual = sight.reshaped or sight.size, Camera(source="").max_size
+        if size and min(size) >= SMALLEST_SIDE and size[0] * size[1] < usual[0] * usual[1]:
+            yield f"    max_size: {size[0]}x{size[1]}  # memory is reserved by this"
         if sight.pixels >= HARDWARE_PIXELS and chosen(AUTO) != SOFTWARE:
             yield f"    decoder: {AUTO}  # the board's video decoder"
         yield "    rules: []  # draw them on the web page; until then, each object is reported"
