@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import logging
 import math
-import os
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
+from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
 from edged.errors import EdgedError
 from edged.graph.order import Order
 from edged.vision.rules.schedule import Timetable, rule_is_armed
@@ -30,8 +29,7 @@ class _Standing(msgspec.Struct):
     delay: float = 0.0
 
 
-class _Stored(msgspec.Struct):
-    version: int
+class _Stored(Versioned):
     node: _Standing = msgspec.field(default_factory=_Standing)
     cameras: dict[str, _Standing] = {}
     """Those that have had an order of their own since the node's last, or have outlived that."""
@@ -39,12 +37,9 @@ class _Stored(msgspec.Struct):
 
 class Arming:
     def __init__(self, config: Config, state_dir: Path) -> None:
-        self.warning: str | None = None
-        self._path = state_dir / FILE_NAME
+        self._file = StateFile(state_dir / FILE_NAME)
+        self._unread: str | None = None
         self._stored = self._read()
-        self._writer = ThreadPoolExecutor(1)  # no frame waits for the disk
-        self._writing: Future[None] | None = None
-        self._unsaved = False
         # By camera, or None for the node. A clock that was set meanwhile cannot stretch a delay.
         self._due: dict[str | None, float] = {
             name: time.monotonic() + min(standing.arms_at - time.time(), standing.delay)
@@ -52,6 +47,11 @@ class Arming:
             if standing.arms_at is not None
         }
         self.follow(config)
+
+    @property
+    def warning(self) -> str | None:
+        error = self._file.error
+        return f"arming will not survive a restart: {error}" if error else self._unread
 
     def follow(self, config: Config) -> None:
         self._config = config
@@ -65,7 +65,7 @@ class Arming:
         for name in self._stored.cameras.keys() - config.cameras.keys():
             del self._stored.cameras[name]
             self._due.pop(name, None)
-            self._unsaved = True
+            self._file.unsaved = True
 
     def command(self, armed: bool | None, camera: str | None, delay: float | None) -> None:
         """None for `armed` goes back to the schedules; None for `camera` is the whole node."""
@@ -86,7 +86,7 @@ class Arming:
                 self._due[name] = time.monotonic() + delay
             else:
                 standing.order = None if armed is None else Order(armed, time.time())
-        self._unsaved = True
+        self._file.unsaved = True
         what = {True: "armed", False: "disarmed", None: "back on schedule"}[armed]
         when = f" in {delay:g} s" if armed and delay else ""
         log.info("%s: %s%s", f"camera {camera}" if camera else "every camera", what, when)
@@ -97,14 +97,14 @@ class Arming:
             del self._due[name]
             standing = self._standings()[name]
             standing.order, standing.arms_at = Order(True, time.time()), None
-            self._unsaved = True
+            self._file.unsaved = True
         for name in self._timetables if not self._due else ():
             if self._has_lapsed(name):  # or it would silence a rule that is added months later
                 self._stored.cameras[name] = _Standing()
-                self._unsaved = True
-        if self._unsaved and (self._writing is None or self._writing.done()):
-            self._unsaved = False
-            self._writing = self._writer.submit(self._write, msgspec.json.encode(self._stored))
+                self._file.unsaved = True
+        if self._file.unsaved:
+            self._unread = None
+            self._file.save(self._stored)
 
     def order(self, camera: str) -> Order | None:
         return self._stored.cameras.get(camera, self._stored.node).order
@@ -120,9 +120,8 @@ class Arming:
         }
 
     def close(self) -> None:
-        self._writing = None
         self.review(time.monotonic())
-        self._writer.shutdown()
+        self._file.close(self._stored)
 
     def _has_lapsed(self, camera: str) -> bool:
         """Whether every rule has gone back to its schedule."""
@@ -137,26 +136,9 @@ class Arming:
 
     def _read(self) -> _Stored:
         try:
-            stored = msgspec.json.decode(self._path.read_bytes(), type=_Stored)
-            if stored.version > ARMING_VERSION:
-                raise ValueError("it is from a newer edged")
-        except FileNotFoundError:
+            return self._file.read(_Stored(ARMING_VERSION))
+        except UNREADABLE as error:
+            path = self._file.path
+            self._unread = f"{path} cannot be read, so rules follow their schedules: {error}"
+            log.warning("%s", self._unread)
             return _Stored(ARMING_VERSION)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            self.warning = f"{self._path} cannot be read, so rules follow their schedules: {error}"
-            log.warning("%s", self.warning)
-            return _Stored(ARMING_VERSION)
-        return stored
-
-    def _write(self, content: bytes) -> None:
-        fresh = self._path.with_suffix(".new")
-        try:
-            with fresh.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            fresh.replace(self._path)
-            self.warning = None
-        except OSError as error:
-            self.warning = f"arming will not survive a restart: {self._path}: {error.strerror}"
-            self._unsaved = True
