@@ -15,13 +15,12 @@ from tqdm import tqdm
 from edged.cli import shared_options
 from edged.cli.tables import print_table
 from edged.config.camera import Camera
-from edged.config.perception import MOTION_DETECTOR
+from edged.config.perception import MOTION_DETECTOR, MOTION_LABEL
 from edged.daemon.finished import Finished
 from edged.daemon.replay import replay
 from edged.errors import EdgedError
 from edged.graph.events import Event
 from edged.outputs.mot import MotRow, MotRows
-from edged.vision.detections import MOTION_LABEL
 from edged.vision.scoring.alarms import score_alarms
 from edged.vision.scoring.labels import Labels, read_labels
 from edged.vision.scoring.tracks import Found, load_trackeval, score_tracks

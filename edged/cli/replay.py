@@ -15,6 +15,7 @@ from edged.cli import shared_options
 from edged.cli.recorder import Recorder
 from edged.cli.tables import print_table
 from edged.cli.trace import Trace
+from edged.daemon.camera_warnings import camera_warnings
 from edged.daemon.finished import Finished
 from edged.daemon.replay import in_replay_order, replay, require_files
 from edged.graph.events import Event
@@ -91,6 +92,9 @@ def command(
 
         dispatcher = replay(loaded, executor, observe)
     _summarise(dispatcher, len(events), time.monotonic() - started)
+    for name, lane in dispatcher.lanes.items():
+        for warning in camera_warnings(name, cameras[name], lane.record.readings):
+            click.echo(f"warning: {warning}", err=True)
 
 
 def _write_events(path: Path, events: list[Event]) -> None:

@@ -8,13 +8,11 @@ import numpy as np
 from edged.config.camera import Camera
 from edged.config.mistakes import Keys, Mistake, at, shown, suggest
 from edged.config.names import check_camera_name, check_name
-from edged.config.perception import DEFAULT_LABELS, ClassifierConfig
+from edged.config.perception import DEFAULT_LABELS, MOTION_LABEL, ClassifierConfig
 from edged.config.rules import LineRule, LoiterRule, Rule
 from edged.config.schema import Config
 from edged.config.values import Point
 
-MOTION_LABEL = "object"
-"""What the motion detector calls everything."""
 MIN_EXTENT = 1e-4
 """As a fraction of the picture: under one pixel of the largest picture allowed."""
 CLICK_ERROR = 0.01
@@ -49,7 +47,7 @@ def check(config: Config) -> None:
 def check_labels(config: Config, known: Sequence[str]) -> None:
     known = [label.lower() for label in known]
     for keys, label in _labels(config):
-        if label not in known:
+        if label not in known and (label != MOTION_LABEL or keys[0] != "cameras"):
             raise Mistake(
                 f"the detector's model has no label {shown(label, 'like this')}",
                 _advice_on_label(label, known),
@@ -78,7 +76,7 @@ def check_attributes(config: Config, known: Mapping[str, Sequence[str]]) -> None
 
 def _advice_on_label(label: str, known: Sequence[str]) -> str | None:
     if label == MOTION_LABEL:
-        return "Only the motion detector gives it. Leave `labels` out to take all that is tracked."
+        return "It stands for what moves and has no name, and only a rule can ask for it."
     if label in _KINDS_OF_VEHICLE:
         return f"It is an attribute. In a rule, write `attributes: {{type: [{label}]}}`."
     return suggest(_USUAL_LABELS.get(label, label), known)
@@ -135,6 +133,12 @@ def _check_rule(rule: Rule, config: Config) -> None:
     if points := getattr(rule, "points", None):
         with at("points"):
             (_check_line if isinstance(rule, LineRule) else _check_polygon)(points)
+    if isinstance(rule, LineRule) and rule.moving is False:
+        raise Mistake(
+            "what stands still crosses no line",
+            "For a vehicle that has stopped, use a `loiter` rule.",
+            keys=["moving"],
+        )
     for side in ("height", "width"):
         least, most = getattr(rule, f"min_{side}"), getattr(rule, f"max_{side}")
         if least > most:

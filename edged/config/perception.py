@@ -9,6 +9,8 @@ from edged.config.backends import AUTO
 from edged.config.values import Fraction, Section
 
 MOTION_DETECTOR = "motion"
+MOTION_LABEL = "object"
+"""The label of something that moves and has no other."""
 HEAD_SUFFIX = ".head"
 """Of a classifier that `edged train` made. It runs wherever ResNet-18 does."""
 DEFAULT_LABELS = ("person", "bicycle", "car", "motorcycle", "bus", "truck", "cat", "dog")

@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from edged.config.values import Fraction, Polygon, Polyline, Seconds, Section
 
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+Moving = bool | Literal["any"]
 Hours = Annotated[str, Meta(extra={"unit": "hours"})]
 """`22:00-06:00` once loaded. A span that ends at or before its start runs into the next day."""
 
@@ -47,7 +48,9 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
     attribute_wait: Seconds = 2.0
     if_no_attribute: Literal["ignore", "alarm"] = "ignore"
     on_motion: bool = False
-    """Whether nameless blobs may raise its alarm, once the detector has fallen back to `motion`."""
+    """Whether what moves and has no name may raise its alarm, whatever its `labels`."""
+    moving: Moving = True
+    """`true` leaves out what is parked or has never moved, and `false` takes only what stands."""
     cooldown: Seconds = 0.0
     schedule: Schedule | None = None
 
@@ -73,6 +76,7 @@ class LoiterRule(Rule, frozen=True, kw_only=True, tag="loiter"):
     points: Polygon
     seconds: Seconds | dict[str, Seconds]
     """One limit, or one per label."""
+    moving: Moving = "any"
     grace: Seconds = 2.0
 
     @property
@@ -91,6 +95,7 @@ class OccupancyRule(Rule, frozen=True, kw_only=True, tag="occupancy"):
     limit: Annotated[int, Meta(ge=0)] = 0
     seconds: Seconds = 1.0
     """How long the count must stay above the limit."""
+    moving: Moving = "any"
     grace: Seconds = 2.0
 
 

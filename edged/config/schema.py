@@ -11,7 +11,13 @@ from edged.config.camera import Camera
 from edged.config.evidence import Evidence
 from edged.config.graph import NodeConfig, StageSettings, Subgraph
 from edged.config.mqtt import Mqtt
-from edged.config.perception import ClassifierConfig, DetectorConfig
+from edged.config.perception import (
+    DEFAULT_LABELS,
+    MOTION_DETECTOR,
+    MOTION_LABEL,
+    ClassifierConfig,
+    DetectorConfig,
+)
 from edged.config.values import FailurePolicy, FilePath, Section
 from edged.config.web import Web
 from edged.config.webhook import Webhook
@@ -60,4 +66,10 @@ class Config(Section, frozen=True, kw_only=True):
     def tracked_labels(self) -> list[str]:
         """What the detector must find: its own labels and all that rules name, sorted."""
         named = (rule.wanted_labels for camera in self.cameras.values() for rule in camera.rules)
-        return sorted(set(self.detector.labels).union(*named))
+        labels = set(self.detector.labels).union(*named)
+        return sorted(labels if self.detector.model == MOTION_DETECTOR else labels - {MOTION_LABEL})
+
+    @property
+    def known_labels(self) -> list[str]:
+        """Those that are tracked, and those that must not pass for an unnamed `object`."""
+        return sorted({*self.tracked_labels, *DEFAULT_LABELS, "bird"})

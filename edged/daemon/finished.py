@@ -34,6 +34,11 @@ class Finished:
         return self._job.events
 
     @property
+    def picture_times(self) -> list[float]:
+        """The stream times of the pictures that alarms to come may want."""
+        return self._job.picture_times
+
+    @property
     def arrived_at(self) -> float:
         """On the monotonic clock, as the calls' times are."""
         return self._job.arrived_at

@@ -7,10 +7,12 @@ import time
 from typing import Any
 
 from edged.daemon.arming import Arming
+from edged.daemon.camera_warnings import camera_warnings
 from edged.daemon.handles.base import Handle
 from edged.daemon.handles.ingest import IngestHandle
 from edged.daemon.handles.stage import StageHandle
 from edged.daemon.health import camera_problem, worker_problem
+from edged.daemon.learned import Learned
 from edged.daemon.outlets import Outlets
 from edged.daemon.outline import outline
 from edged.daemon.pipeline import Pipeline
@@ -18,7 +20,7 @@ from edged.runtime.seat import Timing
 
 
 def build_status(
-    pipeline: Pipeline, outlets: Outlets, arming: Arming, started_at: float
+    pipeline: Pipeline, outlets: Outlets, arming: Arming, learned: Learned, started_at: float
 ) -> dict[str, Any]:
     publisher, sides, now = outlets.publisher, outlets.sides.launched, time.monotonic()
     ingests = pipeline.ingests
@@ -37,7 +39,12 @@ def build_status(
         *(text for worker in (*workers, *sides) for text in worker.notices.warnings.values()),
         *(worker_problem(side, now) for side in sides if side.fault),
         arming.warning,
+        learned.warning,
     ]
+    for name, ingest in ingests.items():
+        warnings += camera_warnings(
+            name, pipeline.plan.config.cameras[name], ingest.lane.record.readings
+        )
     found = [problem for problem in problems if problem]
     return {
         "node": pipeline.plan.config.node,

@@ -20,6 +20,7 @@ from edged.daemon.crew import Crew
 from edged.daemon.finished import Finished
 from edged.daemon.handles.base import Fault, Handle, State
 from edged.daemon.health import deserves_watchdog
+from edged.daemon.learned import Learned
 from edged.daemon.notices import Front
 from edged.daemon.notify import Notifier
 from edged.daemon.outlets import Observer, Outlets
@@ -95,7 +96,9 @@ class Supervisor:
             on_event=outlets.take_event,
             on_finished=lambda job: outlets.take_frame(Finished(job, plan.graph, pool)),
         )
+        self._learned = Learned(state_dir, plan, dispatcher)
         self._pipeline = Pipeline(plan, dispatcher, pool, crew, outlets.hand_over)
+        resources.callback(lambda: self._learned.close(self._pipeline.plan))
         outlets.sides.arrange_clips(plan.config, self._pipeline.ingests)
         crew.launch(self._publisher)
 
@@ -132,6 +135,7 @@ class Supervisor:
         self._control.serve()
         if self._pipeline.started:
             self._review_cameras(now)
+            self._learned.review(self._pipeline.plan, now)
         status = self._report(now)
         summary = "; ".join(status["problems"]) or f"watching {len(status['cameras'])} camera(s)"
         if summary != self._summary:
@@ -176,7 +180,9 @@ class Supervisor:
                 self._raise(change, name)
 
     def _status(self) -> dict[str, Any]:
-        return build_status(self._pipeline, self._outlets, self._arming, self._started_at)
+        return build_status(
+            self._pipeline, self._outlets, self._arming, self._learned, self._started_at
+        )
 
     def _on_fault(self, handle: Handle, fault: Fault) -> None:
         error = fatal_error(handle, fault)

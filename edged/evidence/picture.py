@@ -44,6 +44,10 @@ def draw_alarm(
             draw_area(pen, rule)
     _draw_tracks(pen, still, event, scale)
     box = _box_of(event, pen.size)
+    if event.get("picture_time", round(still.time, 3)) != round(still.time, 3):
+        # There was no room to keep the frame that the box belongs to.
+        own = (t.box for t in still.tracks if t.id == event.get("track_id") and not t.lost)
+        box = _box_of({"box": np.divide(next(own, (0, 0, 0, 0)), picture.size * 2)}, pen.size)
     at_top = bool(box and box[3] > 0.8 * height and box[1] > height - box[3])
     band = pen.band(headline(event), _place_and_time(event, timezone), at_top=at_top)
     if box:

@@ -32,6 +32,7 @@ class Remarks:
     attention: Attention = Attention.IDLE
     checkpoint: bytes | None = None
     degraded: bool = False
+    picture_times: list[float] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -83,6 +84,13 @@ class Frame:
     def checkpoint(self, state: bytes) -> None:
         """Keep this camera's state outside the process, for `Stage.restore` after a crash."""
         self.remarks.checkpoint = bytes(state)
+
+    def keep_pictures(self, times: list[float]) -> None:
+        """Keep the pictures of these stream times for one more frame. This one's may be new.
+
+        An event can then name one as its `picture_time`.
+        """
+        self.remarks.picture_times += times
 
     def allocate(self, *shape: int) -> Pixels:
         """Take bytes from the stage's `shared_bytes`. Later stages read them without a copy."""

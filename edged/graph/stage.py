@@ -47,6 +47,8 @@ class Stage:
     """Replicas divide each frame's items (`frame.share`), not the cameras."""
     expendable: ClassVar[bool] = False
     """Under overload the stage is skipped, so that alarms stay on time."""
+    persistent: ClassVar[bool] = False
+    """Its checkpoints outlive the daemon, so `restore` must read those of earlier releases."""
     shared_bytes: int = 0
     """Room for `frame.allocate` in every slot. Read after `configure`."""
     liaison: Liaison = Liaison()

@@ -113,6 +113,7 @@ class Dispatcher:
             job.lane.record.readings.update(reply.readings)
             if reply.checkpoint is not None:
                 job.lane.record.checkpoints[seat.node.name] = reply.checkpoint
+        job.picture_times += reply.picture_times
         job.events += reply.events
         for event in reply.events:
             self._on_event(event)

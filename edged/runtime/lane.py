@@ -65,6 +65,7 @@ class Job:
     calls: list[Call] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
+    picture_times: list[float] = field(default_factory=list)
     feedback: Feedback | None = None
     attention: Attention = Attention.IDLE
     queued_seconds: float = 0.0

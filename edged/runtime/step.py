@@ -71,6 +71,7 @@ class Step:
             attention=remarks.attention,
             checkpoint=remarks.checkpoint,
             degraded=remarks.degraded,
+            picture_times=remarks.picture_times,
         )
         if value is not None:
             self._check_type(value)

@@ -71,3 +71,4 @@ class Reply(msgspec.Struct, array_like=True, tag=True):
     attention: Attention = Attention.IDLE
     checkpoint: bytes | None = None
     degraded: bool = False
+    picture_times: list[float] = []

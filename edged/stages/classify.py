@@ -14,10 +14,11 @@ from edged.models.classifying.assignments import (
     named_classifiers,
     shared_settings,
 )
+from edged.models.classifying.imagenet import LOOKALIKE_SCORE
 from edged.models.classifying.panel import Panel, load_panel
 from edged.models.fallback.chain import Chain
 from edged.models.fallback.choices import choices
-from edged.vision.attributes import Crops, Opinion, Opinions
+from edged.vision.attributes import LOOKALIKE, Crops, Opinion, Opinions
 
 log = logging.getLogger(__name__)
 
@@ -58,20 +59,20 @@ class Classify(Stage):
             return None
         opinions = []
         for index in range(len(crops))[frame.share]:
-            if not (jobs := self._asked(crops, index)):
+            if not (asked := self._asked(crops, index)):
                 continue
             classify = partial(
                 Panel.classify,
                 crop=crops.pixels[index],
                 label=crops.labels[index],
-                attributes=[job.attribute for job in jobs],
+                attributes=list(asked),
             )
             answers = self._loaded().call(frame, classify)
             frame.count("passes")
-            for job, (answer, score) in zip(jobs, answers, strict=True):
-                label = answer if score >= job.config.min_score else None
+            for (attribute, min_score), (answer, score) in zip(asked.items(), answers, strict=True):
+                label = answer if score >= min_score else None
                 frame.count("sure" if label else "unsure")
-                opinions.append(Opinion(crops.detections[index], job.attribute, label, score))
+                opinions.append(Opinion(crops.detections[index], attribute, label, score))
         return Opinions(opinions)
 
     def self_test(self) -> None:
@@ -83,13 +84,15 @@ class Classify(Stage):
             self._chain.close()
         self._chain, self._running = None, False
 
-    def _asked(self, crops: Crops, index: int) -> list[Assignment]:
-        return [
-            job
+    def _asked(self, crops: Crops, index: int) -> dict[str, float]:
+        """The attributes that are wanted of a crop, each with the least score of an answer."""
+        wanted = crops.attributes[index] if crops.attributes else None
+        asked = {
+            job.attribute: job.config.min_score
             for job in self._jobs
-            if crops.labels[index] in job.subjects
-            and (not crops.attributes or job.attribute in crops.attributes[index])
-        ]
+            if crops.labels[index] in job.subjects and (wanted is None or job.attribute in wanted)
+        }
+        return asked | ({LOOKALIKE: LOOKALIKE_SCORE} if LOOKALIKE in (wanted or ()) else {})
 
     def _load_if_needed(self) -> None:
         if self._jobs and self._chain is None:

@@ -3,10 +3,16 @@
 from edged.config.schema import Config
 from edged.graph.frame import Frame
 from edged.graph.stage import Need, Port, Stage
-from edged.models.classifying.assignments import Names, assign, crop_shape, named_classifiers
+from edged.models.classifying.assignments import (
+    Names,
+    assign,
+    checks_people,
+    crop_shape,
+    named_classifiers,
+)
 from edged.stages.per_camera import PerCamera
 from edged.vision.attributes import Crops
-from edged.vision.crops import MAX_CROPS, CropChooser, Wanted, cut_out
+from edged.vision.crops import DOUBTED_PEOPLE, MAX_CROPS, CropChooser, Wanted, cut_out
 from edged.vision.detections import Detections
 from edged.vision.tracks import Tracks
 
@@ -23,10 +29,12 @@ class Crop(Stage):
         self._choosers = PerCamera(lambda _: CropChooser())
 
     def configure(self, config: Config) -> None:
+        jobs = assign(config, self._names)
         self._wanted = [
-            Wanted(job.attribute, job.subjects, crop_shape(job.config).min_span)
-            for job in assign(config, self._names)
+            Wanted(job.attribute, job.subjects, crop_shape(job.config).min_span) for job in jobs
         ]
+        if checks_people(jobs):
+            self._wanted.append(DOUBTED_PEOPLE)
         self._choosers.follow(config.cameras)
         # Reserved even with nothing to do, since a reload can bring work but cannot grow a slot.
         named = named_classifiers(config, self._names).values()

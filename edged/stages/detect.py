@@ -1,30 +1,37 @@
-"""Detect: shows the model the parts of the picture that matter, in one call."""
+"""Detect: shows the model the parts of the picture that matter."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from edged.config.perception import MOTION_DETECTOR
 from edged.config.schema import Config
 from edged.graph.frame import Frame
-from edged.graph.picture import Picture
+from edged.graph.picture import Picture, Pixels
 from edged.graph.stage import Need, Port, Stage
 from edged.models.detecting.detector import Detector
 from edged.models.fallback.chain import Chain
 from edged.models.fallback.choices import Choice, choices
 from edged.models.fallback.detectors import Detectors, load_detectors
 from edged.stages.per_camera import PerCamera
+from edged.vision import warps
 from edged.vision.activity import Activity
 from edged.vision.boxes import as_boxes
 from edged.vision.candidates import LEAD_SCORE, MIN_SCORE, Candidates, kinds_of, sift
 from edged.vision.context import rescore
 from edged.vision.detections import Detections
-from edged.vision.masks import stands_in_mask
+from edged.vision.masks import rises_from_mask, stands_in_mask
 from edged.vision.mosaic import Mosaic, Size, Tile, fits, letterbox, pack
 from edged.vision.moving_objects import moving_objects
+from edged.vision.naming import Naming
 from edged.vision.patrol import SWEEP_SIDE
 from edged.vision.search import Search
+from edged.vision.tracking.sightings import STRONG
 from edged.vision.tracks import Tracks
+
+IGNORED_SCORE = 0.4  # from which something of a label that is not tracked explains its motion
 
 
 class Detect(Stage):
@@ -35,24 +42,31 @@ class Detect(Stage):
         "tracks": Port(Tracks, Need.FEEDBACK),
     }
     output = Detections
+    persistent = True
 
     _config: Config
 
     def __init__(self) -> None:
         self._chain: Chain[Detectors] | None = None
         self._searches: PerCamera[Search] = PerCamera(lambda _: Search())
+        self._namings: PerCamera[Naming] = PerCamera(lambda _: Naming())
 
     def configure(self, config: Config) -> None:
         """A reload may change the labels. The old detector serves until the new one is ready."""
-        if self._chain is not None and config.tracked_labels != self._config.tracked_labels:
+        if self._chain is not None and config.known_labels != self._config.known_labels:
             self._chain.reload(_loader(config))
-        self._config = config
+        self._config, self._tracked = config, frozenset(config.tracked_labels)
         self._searches.follow(config.cameras)
+        self._namings.follow(config.cameras)
 
     def setup(self) -> None:
         config, liaison = self._config, self.liaison
         ways = choices(config.detector, config.model_folder, liaison.replica)
         self._chain = Chain(ways, _loader(config), liaison, config.detector.retry_interval)
+
+    def restore(self, camera: str, state: bytes) -> None:
+        if camera in self._config.cameras:
+            self._namings[camera].restore(state)
 
     def teardown(self) -> None:
         if self._chain is not None:
@@ -75,11 +89,17 @@ class Detect(Stage):
         def find(detectors: Detectors) -> Detections | None:
             if not detectors.by_canvas:
                 return None if activity is None else moving_objects(activity.blobs, frame.size)
-            if tiles == []:
-                return None
-            found = self._look(*_lay_out(tiles, frame.size, detectors), frame, picture)
+            found = Detections(as_boxes([]), np.zeros(0, np.float32), [], as_boxes([]))
+            if tiles != []:
+                found = self._look(*_lay_out(tiles, frame.size, detectors), frame, picture)
             if tiles and activity is not None and tracks is not None:
                 found.scores = rescore(found, activity.blobs, tracks)
+            self._look_closer(detectors.by_canvas[-1], frame, picture, tracks, found)
+            if activity is not None:
+                masks = self._config.cameras[frame.camera].masks
+                cut_off = rises_from_mask(activity.blobs, masks, frame.size)
+                found.activity = activity
+                found.ignored += map(tuple, activity.blobs[cut_off].tolist())
             return found
 
         return self._chain.call(frame, find)
@@ -88,18 +108,59 @@ class Detect(Stage):
     def _only_motion(self) -> bool:
         return self._config.detector.model == MOTION_DETECTOR
 
+    def _detect(self, detector: Detector, canvas: Pixels) -> tuple[Candidates, Candidates]:
+        """The candidates of the labels that are tracked, and the clear ones of the others."""
+        tracked = np.array([label in self._tracked for label in detector.labels])
+        groups = (np.flatnonzero(tracked), MIN_SCORE), (np.flatnonzero(~tracked), IGNORED_SCORE)
+        wanted, others = (Candidates(*found) for found in detector.detect_each(canvas, groups))
+        return wanted, others
+
     def _look(
         self, detector: Detector, mosaic: Mosaic, frame: Frame, picture: Picture
     ) -> Detections:
-        raw = Candidates(*detector.detect(mosaic.render(picture, detector.padding), MIN_SCORE))
-        sifted = sift(raw, mosaic, kinds_of(detector.labels))
+        raw, others = self._detect(detector, mosaic.render(picture, detector.padding))
+        kinds = kinds_of(detector.labels)
+        sifted = sift(raw, mosaic, kinds)
         frame.count("bad_boxes", sifted.bad)
         frame.count("excess_boxes", sifted.excess)
         masks = self._config.cameras[frame.camera].masks
-        found = sifted.found.pick(~stands_in_mask(sifted.found.boxes, masks, frame.size))
+        masked = stands_in_mask(sifted.found.boxes, masks, frame.size)
+        found = sifted.found.pick(~masked)
         self._searches[frame.camera].learn(found.boxes[found.scores >= LEAD_SCORE], sifted.leads)
         labels = [detector.labels[index] for index in found.classes]
-        return Detections(found.boxes, found.scores, labels, as_boxes(mosaic.regions))
+        ignored = sifted.found.boxes[masked & (sifted.found.scores >= LEAD_SCORE)].tolist()
+        if len(others.scores):
+            ignored += sift(others, mosaic, kinds).found.boxes.tolist()
+        regions = as_boxes(mosaic.regions)
+        return Detections(found.boxes, found.scores, labels, regions, None, [*map(tuple, ignored)])
+
+    def _look_closer(
+        self,
+        detector: Detector,
+        frame: Frame,
+        picture: Picture,
+        tracks: Tracks | None,
+        found: Detections,
+    ) -> None:
+        """Add what close-ups show of the tracks that the model has not recognised as they are."""
+        naming, size = self._namings[frame.camera], frame.size
+        room = warps.capacity(detector.fixed_size)
+        close_ups = naming.plan(frame.time, size, tracks, room, found.boxes[found.scores >= STRONG])
+        if not close_ups:
+            return
+        frame.count("close_ups", len(close_ups))
+        raw, others = self._detect(detector, warps.render(close_ups, picture, detector.padding))
+        for index, other in warps.place(others, close_ups, size).items():
+            if not close_ups[index].warp.turn:
+                found.ignored.append(tuple(other.boxes[0].tolist()))
+        masks = self._config.cameras[frame.camera].masks
+        for named in naming.judge(close_ups, warps.place(raw, close_ups, size), detector.labels):
+            if not stands_in_mask(named.boxes, masks, size).any():
+                found.boxes = np.vstack([found.boxes, named.boxes])
+                found.scores = np.hstack([found.scores, named.scores])
+                found.labels.append(detector.labels[named.classes[0]])
+        if naming.unsaved:
+            frame.checkpoint(naming.snapshot())
 
 
 def _lay_out(tiles: list[Tile] | None, size: Size, detectors: Detectors) -> tuple[Detector, Mosaic]:
@@ -113,5 +174,5 @@ def _lay_out(tiles: list[Tile] | None, size: Size, detectors: Detectors) -> tupl
 
 
 def _loader(config: Config) -> Callable[[Choice], Detectors]:
-    labels, model_dir = config.tracked_labels, config.model_folder
+    labels, model_dir = config.known_labels, config.model_folder
     return lambda choice: load_detectors(choice, config.detector, labels, model_dir)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from edged.config.camera import Camera
-from edged.config.perception import MOTION_DETECTOR
+from edged.config.perception import MOTION_DETECTOR, MOTION_LABEL
 from edged.config.schema import Config
 from edged.graph.frame import Attention, Frame
 from edged.graph.picture import Picture, Pixels
@@ -16,9 +16,8 @@ from edged.graph.stage import Need, Port, Stage
 from edged.models.classifying.sentry import waking_classes
 from edged.stages.learned_gate import LearnedGate
 from edged.stages.per_camera import PerCamera
-from edged.vision.activity import Activity
+from edged.vision.activity import Activity, ViewState
 from edged.vision.boxes import Boxes, as_boxes, intersections
-from edged.vision.detections import MOTION_LABEL
 from edged.vision.motion import MotionModel, shrink
 from edged.vision.pace import Pace, followed
 from edged.vision.patrol import Patrol
@@ -77,7 +76,7 @@ class Gate(Stage):
         present = followed(tracks, frame.size)
         camera, lookout = self._cameras[frame.camera], self._lookouts[frame.camera]
         # After the detector's fall to `motion`, only the tracks' label tells.
-        of_blobs = self._blobs_are_objects or any(each.label == MOTION_LABEL for each in present)
+        of_blobs = self._blobs_are_objects or any(map(_is_blob, present))
         if learned := self._learned.get(frame.camera):
             learned.tend(frame)
         activity = None
@@ -87,8 +86,9 @@ class Gate(Stage):
             small = shrink(frame.picture.y)
             lookout.adjust(frame, small, camera)
             ask = partial(learned.wakes, frame, frame.picture) if learned else None
-            activity = lookout.look(frame.time, small, present, of_blobs, ask)
-            self._guards[frame.camera].check(frame, frame.picture, small, camera.tamper)
+            guard = self._guards[frame.camera]
+            guard.check(frame, frame.picture, small, camera.tamper)
+            activity = lookout.look(frame.time, small, present, of_blobs, ask, guard.watch)
         if lookout.busy:
             frame.attend(Attention.ACTIVE)
         return activity
@@ -110,6 +110,7 @@ class _Lookout:
         """Whether something moved, or a track needed following, in the last picture."""
         self._pace = Pace()
         self._settings: object = None
+        self._view: ViewState = "steady"
 
     def may_skip(self, frame: Frame, present: list[Track]) -> bool:
         """Whether this frame comes so soon after a look that it would add nothing."""
@@ -132,6 +133,7 @@ class _Lookout:
         present: list[Track],
         keep_stopped: bool,
         ask: Callable[[], bool | None] | None,
+        tamper: TamperWatch,
     ) -> Activity | None:
         """`ask` gives the learned gate's verdict, if there is such a gate."""
         confirmed = as_boxes([track.box for track in present if track.id and not track.lost])
@@ -141,14 +143,22 @@ class _Lookout:
         verdict = None
         if ask and not following and self._is_in_doubt(moving, confirmed):
             verdict = ask()
-        if motion.new_scene or (verdict and not self.busy):
+        pan = self._model.pan
+        # After a pan, the rules do not wait for the tamper watch to be sure.
+        turned = tamper.reason == "turned" or (self._view != "steady" and tamper.sees_another_view)
+        self.busy |= pan.moving
+        if motion.new_scene or pan.moving or (verdict and not self.busy):
             self._patrol.request_sweep()
         sweep, sector = self._patrol.take_sweep(time), self._patrol.take_sector(time)
-        if not (sweep or sector) and (not self.busy or verdict is False):
+        view: ViewState = "moving" if pan.moving else "turned" if turned else "steady"
+        if not (sweep or sector) and view == self._view and (not self.busy or verdict is False):
             return None
-        blobs = motion.boxes if keep_stopped else moving
+        self._view = view
+        shown = motion.moving | keep_stopped
+        blobs, stopped = motion.boxes[shown], list(map(tuple, motion.boxes[~shown].tolist()))
         self._pace.looked(time, blobs, present)
-        return Activity(blobs, sweep, sector)
+        shadows = motion.shadows[shown].nonzero()[0].tolist()
+        return Activity(blobs, sweep, sector, stopped, shadows, pan.take(view))
 
     def _is_in_doubt(self, moving: Boxes, resting: Boxes) -> bool:
         """Motion on a parked object always gets a look: a learned gate is taught to ignore it."""
@@ -178,6 +188,10 @@ class _Guard:
             frame.report("tamper", reason)
             frame.checkpoint(self.watch.snapshot())
             self._saved_at = frame.time
+
+
+def _is_blob(track: Track) -> bool:
+    return track.label == MOTION_LABEL and not track.by_motion
 
 
 def _any_awake(tracks: list[Track]) -> bool:

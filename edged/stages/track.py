@@ -14,6 +14,7 @@ from edged.models.classifying.assignments import assign_all
 from edged.stages.per_camera import PerCamera
 from edged.vision.attributes import Opinions
 from edged.vision.detections import Detections
+from edged.vision.recognition import Recognition
 from edged.vision.rules.rulebook import RuleBook
 from edged.vision.rules.schedule import is_plausible
 from edged.vision.tracking.tracker import Tracker
@@ -31,6 +32,7 @@ class _Checkpoint(msgspec.Struct, array_like=True):
 class _CameraState:
     def __init__(self, rules: RuleBook) -> None:
         self.tracker = Tracker()
+        self.recognition = Recognition()
         self.rules = rules
         self.readings: dict[str, Any] = {}
         self.saved_at = -math.inf
@@ -79,7 +81,9 @@ class TrackStage(Stage):
             self._check_clock(frame)
         for alarm in state.rules.update(tracks, frame.wall_time, frame.last, frame.order):
             frame.emit(alarm.kind, **alarm.fields)
-        _report(frame, state)
+        frame.keep_pictures(state.rules.picture_times)
+        state.recognition.follow(tracks)
+        _report(frame, state, tracks)
         _attend(frame, state, tracks)
         self._save(frame, state, tracks)
         return tracks
@@ -103,13 +107,14 @@ class TrackStage(Stage):
         """Save at once what must not happen twice, and the rest now and then."""
         remarks, ids = frame.remarks, state.tracker.ids_given
         urgent = remarks.events or "counts" in remarks.readings or ids != state.saved_ids
-        state.unsaved = state.unsaved or bool(tracks)
+        followed = any(track.id or not track.unnamed for track in tracks.items)
+        state.unsaved = state.unsaved or followed
         if urgent or (state.unsaved and frame.time - state.saved_at >= CHECKPOINT_INTERVAL):
             saved = _Checkpoint(
                 state.tracker.snapshot(), state.rules.snapshot(), self._clock_reported
             )
             frame.checkpoint(msgspec.msgpack.encode(saved))
-            state.saved_at, state.saved_ids, state.unsaved = frame.time, ids, bool(tracks)
+            state.saved_at, state.saved_ids, state.unsaved = frame.time, ids, followed
 
 
 def _rules(config: Config, camera: str) -> list[AnyRule]:
@@ -120,8 +125,14 @@ def _rules(config: Config, camera: str) -> list[AnyRule]:
     return [msgspec.structs.replace(rule, on_motion=True) for rule in rules]
 
 
-def _report(frame: Frame, state: _CameraState) -> None:
-    for name, value in (("counts", state.rules.counts), ("occupancy", state.rules.occupancy)):
+def _report(frame: Frame, state: _CameraState, tracks: Tracks) -> None:
+    readings = {
+        "counts": state.rules.counts,
+        "occupancy": state.rules.occupancy,
+        "view": tracks.view,
+        "unrecognised": state.recognition.poor,
+    }
+    for name, value in readings.items():
         if state.readings.get(name) != value:
             state.readings[name] = value
             frame.report(name, value)
@@ -130,5 +141,5 @@ def _report(frame: Frame, state: _CameraState) -> None:
 def _attend(frame: Frame, state: _CameraState, tracks: Tracks) -> None:
     if state.rules.approached:
         frame.attend(Attention.URGENT)
-    elif not all(track.resting for track in tracks.items):
+    elif not all(track.resting or (track.unnamed and not track.moved) for track in tracks.items):
         frame.attend(Attention.ACTIVE)

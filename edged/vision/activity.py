@@ -2,9 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+ViewState = Literal["steady", "moving", "turned"]
+
+
+class CameraMotion(msgspec.Struct, array_like=True, frozen=True):
+    """How the whole picture has moved, in its pixels."""
+
+    state: ViewState = "steady"
+    zoom: float = 1.0
+    shift: tuple[float, float] = (0.0, 0.0)
+    """What was at p in the gate's last result is now at `zoom` times p, plus `shift`."""
+    sway: tuple[float, float] = (0.0, 0.0)
+    """How far the picture is from where it usually lies."""
 
 
 class Activity(msgspec.Struct):
@@ -16,3 +31,8 @@ class Activity(msgspec.Struct):
     """Look at the whole picture: the first frame, the periodic check, or a change of light."""
     sector: tuple[int, int, int, int] | None = None
     """A part of the picture to search closely, for still objects too small for a sweep."""
+    stopped: list[tuple[float, float, float, float]] = []
+    """Blobs that differ from the background, but have stopped changing."""
+    shadows: list[int] = []
+    """The indices of the `blobs` that are only the ground in another light."""
+    camera: CameraMotion = CameraMotion()

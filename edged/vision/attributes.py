@@ -6,6 +6,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+LOOKALIKE = "looks like"
+"""Not an attribute: the classifier's view of a doubted person. Its label is what else it may be."""
+
 
 class Crops(msgspec.Struct):
     """Pictures of some of a frame's detections, for the classifiers of one network."""

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.vision.blobs import SQUARE, Blobs, Image, ghosts
-from edged.vision.light import STEADY_ERROR, Light, compare_light
-from edged.vision.sway import Landmarks
+from edged.vision.light import Light, compare_light, correlation
+from edged.vision.sway import Landmarks, Move
 
 LEARN_SECONDS = 3.0  # time constant outside blobs
 HOLD_SECONDS = 1.5  # a blob that has stopped is background after this long...
 TRACKED_HOLD_SECONDS = 120.0  # ...or this long, if it is a tracked object
+SAME_EDGES = 0.3  # correlation
 
 
 class Background:
@@ -42,23 +43,29 @@ class Background:
         """The standard deviation of its grey levels."""
         return float(self._sample(self._levels).std())
 
-    def align(self, small: Image) -> Light:
-        """Follow the camera's sway and the light. Returns what was made of the light."""
+    def align(self, small: Image) -> tuple[Move | None, Light]:
+        """Follow the camera's moves and the light. Returns what was made of each."""
         now = self._sample(small)
         light = compare_light(self._sample(self._levels), now)
-        if light.error >= STEADY_ERROR and any(shift := self._landmarks.shift(small)):
-            self._shift(shift, small)
+        if (move := self._landmarks.move(small, light)) is not None:
+            self._follow(move, small)
             light = compare_light(self._sample(self._levels), now)
         if light.changed:
             for image in self._levels, self._anchor, self.previous:
                 cv2.addWeighted(image, light.gain, image, 0, light.offset, dst=image)
             np.clip(self._levels, 0, 255, out=self._levels)
             self._derive()
-        return light
+        return move, light
 
     def jolt(self, small: Image) -> float:
         """The median change since the previous picture that light does not explain."""
         return compare_light(self._sample(self.previous), self._sample(small)).error
+
+    def resembles(self, small: Image) -> bool:
+        """Whether the previous picture has its edges where this one has, whatever the light."""
+        edges = (cv2.morphologyEx(i, cv2.MORPH_GRADIENT, SQUARE) for i in (self.previous, small))
+        before, now = map(self._sample, edges)
+        return correlation(before, now) > SAME_EDGES
 
     def foreground(self, small: Image, threshold: Image) -> Image:
         """A cell may take any level that its neighbours have: edges shake, and so do leaves."""
@@ -88,9 +95,8 @@ class Background:
     def _sample(self, image: Image) -> NDArray[np.float32]:
         return image.take(self._samples).astype(np.float32)
 
-    def _shift(self, shift: tuple[int, int], small: Image) -> None:
+    def _follow(self, move: Move, small: Image) -> None:
         """What comes into view is taken as it is."""
-        move = np.array([[1, 0, shift[0]], [0, 1, shift[1]]], np.float32)
         self._levels, self._anchor, self.previous = (
             cv2.warpAffine(
                 image,

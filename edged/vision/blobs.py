@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edged.vision.light import median
+
 Image = NDArray[Any]
 
 MIN_CELLS = 5  # a smaller blob is a speck
@@ -17,6 +19,10 @@ SLIVER_CELLS = 2  # a blob no thicker than this...
 SLIVER_ASPECT = 6  # ...and this many times as long is an edge that shook, or a raindrop
 CLUTTER = 24  # outlines; with more, thin things must last two frames, which rain does not
 GHOST_EDGES = 1.3  # a blob is a ghost if its outline is this much sharper in the background
+MAX_SUSPECTS = 4  # blobs a frame that are examined for being shadows
+MIN_CORE = 12  # cells inside a blob's outline; with fewer, nothing can be told
+DEEPEST_SHADOW = 0.4  # of the ground's brightness
+SHADOW_MISFIT = 0.05  # of the blob's brightness
 
 SQUARE = np.ones((3, 3), np.uint8)
 _UPRIGHT = np.ones((5, 3), np.uint8)  # joins a body's parts sooner than two neighbours
@@ -68,6 +74,24 @@ def ghosts(blobs: Blobs, picture: Image, background: Image) -> Image:
         inside = np.s_[top:bottom, left:right]
         is_ghost = cv2.sumElems(before[inside])[0] > GHOST_EDGES * cv2.sumElems(now[inside])[0]
         found[inside] = blobs.cells[inside] if is_ghost else 0
+    return found
+
+
+def shadows(
+    blobs: Blobs, suspects: list[int], picture: Image, background: Image
+) -> NDArray[np.bool_]:
+    """Which of the largest suspects leave the ground's pattern as it was, under one gain."""
+    found = np.zeros(len(blobs.rectangles), bool)
+    for index in suspects[:MAX_SUSPECTS]:
+        left, top, right, bottom = blobs.rectangles[index]
+        inside = np.s_[top:bottom, left:right]
+        core = cv2.erode(blobs.cells[inside], SQUARE, borderValue=(0,)) > 0
+        if np.count_nonzero(core) < MIN_CORE:
+            continue
+        now, before = (image[inside][core].astype(np.float32) for image in (picture, background))
+        gain = median(now / (before + 1))
+        misfit = float(np.abs(now - gain * before).mean())
+        found[index] = gain > DEEPEST_SHADOW and misfit < SHADOW_MISFIT * float(now.mean())
     return found
 
 

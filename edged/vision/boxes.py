@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,15 @@ def iou(a: Floats, b: Floats) -> Floats:
 def coverage(a: Floats, b: Floats) -> Floats:
     """The share of each box of `a` (rows) that lies inside each box of `b` (columns)."""
     return intersections(a, b) / np.maximum(areas(a), _TINY_AREA)[:, None]
+
+
+def place_of(box: Sequence[float], size: tuple[int, int], grid: tuple[int, int]) -> int:
+    """The cell of a grid over the picture that holds a box's centre, counted along the rows."""
+    column, row = (
+        min(max(int((box[axis] + box[axis + 2]) / 2 / size[axis] * count), 0), count - 1)
+        for axis, count in enumerate(grid)
+    )
+    return row * grid[0] + column
 
 
 def suppress(

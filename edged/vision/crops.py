@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from edged.graph.picture import Picture, Pixels
+from edged.vision.attributes import LOOKALIKE
 from edged.vision.boxes import Boxes, as_boxes, iou
 from edged.vision.detections import Detections
-from edged.vision.tracking.kinds import kind_of
+from edged.vision.tracking.kinds import PERSON, kind_of
 from edged.vision.tracks import Box, Track, Tracks
 
 MAX_CROPS = 2  # a frame: the alarm waits for them, and two replicas take one each
@@ -37,6 +38,9 @@ class Wanted:
 
     def takes(self, label: str, box: Sequence[float]) -> bool:
         return label in self.labels and span_of(box) >= self.min_span
+
+
+DOUBTED_PEOPLE = Wanted(LOOKALIKE, [PERSON], min_span=0)
 
 
 @dataclass
@@ -74,6 +78,8 @@ class CropChooser:
 
         They are those that have waited longest, and then the largest.
         """
+        if not (tracks and any(track.doubted for track in tracks.items)):
+            wanted = [each for each in wanted if each is not DOUBTED_PEOPLE]
         indices = _candidates(wanted, detections)
         if not indices:
             return {}
@@ -84,7 +90,9 @@ class CropChooser:
         waiting = []
         for index, label, track in zip(indices, labels, owners, strict=True):
             box: Box = tuple(detections.boxes[index].tolist())
-            settled = track.settled if track else ()
+            settled = track.settled if track else []
+            if not (track and track.doubted):
+                settled = [*settled, LOOKALIKE]
             asked = [
                 each.attribute
                 for each in wanted
@@ -164,7 +172,7 @@ def owners_of(
         return [None] * len(boxes)
     velocities = np.array([(*track.velocity, *track.velocity) for track in tracks.items])
     predicted = as_boxes([track.box for track in tracks.items]) + velocities * (time - tracks.time)
-    kinds = np.array([kind_of(track.label) for track in tracks.items])
+    kinds = np.array([PERSON if t.rider else kind_of(t.label) for t in tracks.items])
     kin = np.array([kind_of(label) for label in labels])[:, np.newaxis] == kinds
     return [
         tracks.items[overlaps.argmax()] if overlaps.max() >= SAME_OBJECT_IOU else None

@@ -6,8 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-MOTION_LABEL = "object"
-"""The label of a moving blob."""
+from edged.vision.activity import Activity
 
 
 class Detections(msgspec.Struct):
@@ -19,6 +18,10 @@ class Detections(msgspec.Struct):
     labels: list[str]
     searched: NDArray[np.float32]
     """M x 4 regions. Outside them, the lack of a detection is no evidence."""
+    activity: Activity | None = None
+    """What the gate saw, so that the tracker can follow what the model does not recognise."""
+    ignored: list[tuple[float, float, float, float]] = []
+    """Objects that are masked, or of a label that is not tracked. Their motion is no news."""
 
     def __len__(self) -> int:
         return len(self.labels)

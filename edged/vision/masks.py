@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.graph.picture import Pixels
-from edged.vision.boxes import Boxes
+from edged.vision.boxes import Boxes, as_boxes
 
 Polygons = Sequence[Sequence[tuple[float, float]]]
 """Points are fractions of the picture's width and height."""
 
 _SUBPIXEL_BITS = 4
 _EDGE = 1e-4  # fraction of the picture; moves feet on its very edge inside a mask that ends there
+_BELOW = 0.02  # fraction of the picture; a few of the gate's cells
 
 
 def watched_pixels(masks: Polygons, size: tuple[int, int]) -> Pixels:
@@ -36,3 +37,8 @@ def stands_in_mask(boxes: Boxes, masks: Polygons, size: tuple[int, int]) -> NDAr
             feet = (left + right) / 2 / size[0], min(bottom / size[1], 1 - _EDGE)
             masked[index] |= cv2.pointPolygonTest(outline, feet, measureDist=False) >= 0
     return masked
+
+
+def rises_from_mask(blobs: Boxes, masks: Polygons, size: tuple[int, int]) -> NDArray[np.bool_]:
+    """Whether each blob ends at a mask's edge, and so is the top of something that stands in it."""
+    return stands_in_mask(blobs + as_boxes([0, 0, 0, _BELOW * size[1]]), masks, size)

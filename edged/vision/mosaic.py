@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,6 +26,8 @@ MAX_FIXED_ZOOM = 1.6  # the same on a canvas that costs as much however it is fi
 MERGE_COST = 1.1  # two tiles become one if that takes at most this many times their pixels
 NEARLY = 0.8  # of a scale; it serves as well
 EDGE = 4.5  # canvas pixels; a box this near a tile's edge may be cut by it
+DARK = 40  # mean level of a tile under which it is brightened
+MAX_GAIN = 5.0  # of contrast; more shows only noise
 
 
 class Tile(NamedTuple):
@@ -105,7 +108,8 @@ class Mosaic:
     def render(self, picture: Picture, padding: int = PADDING) -> Pixels:
         canvas = np.full((*self.canvas_size[::-1], 3), padding, np.uint8)
         for region, (left, top, right, bottom) in zip(self.regions, self.cells, strict=True):
-            canvas[top:bottom, left:right] = picture.bgr(region, (right - left, bottom - top))
+            tile = picture.bgr(region, (right - left, bottom - top))
+            canvas[top:bottom, left:right] = brightened(tile) if cv2.mean(tile)[1] < DARK else tile
         return canvas
 
     def place(self, boxes: Boxes) -> Placed:
@@ -120,6 +124,14 @@ class Mosaic:
         touches = offsets * (1, 1, -1, -1) < EDGE
         cut = (touches & (regions != (0, 0, *self.picture_size))).any(axis=1)
         return Placed(regions + offsets * np.hstack([steps, steps]), tiles, cut)
+
+
+def brightened(image: Pixels) -> Pixels:
+    """Stretch the contrast, which shows the model who is in the dark."""
+    levels = np.sort(image[::3, ::3], axis=None)
+    darkest, brightest = (int(levels[len(levels) * share // 100]) for share in (1, 99))
+    gain = min(255 / (brightest - darkest + 1), MAX_GAIN)
+    return np.asarray(cv2.addWeighted(image, gain, image, 0, -gain * darkest), np.uint8)
 
 
 def letterbox(size: Size, room: Size) -> Mosaic:

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from edged.graph.picture import Pixels
 from edged.vision.background import Background
-from edged.vision.blobs import MIN_CELLS, Blobs, Image, find_blobs, outlined
-from edged.vision.boxes import Boxes, as_boxes
+from edged.vision.blobs import MIN_CELLS, Blobs, Image, find_blobs, outlined, shadows
+from edged.vision.boxes import Boxes, as_boxes, iou
 from edged.vision.light import Light
 from edged.vision.masks import Polygons, watched_pixels
+from edged.vision.panning import PanWatch
+from edged.vision.sway import Move
 
 MAX_CELLS = 320 * 180  # pixels of the small copy; in 1080p a person 30 px tall covers ten
 MIN_SIDE = 8  # cells; OpenCV takes a smaller array for a number
@@ -32,8 +34,10 @@ FLUTTER_SECONDS = 6.0  # time constant
 UPHEAVAL_SHARE = 0.6  # of the watched cells differ
 UPHEAVAL_JOLT = 6.0  # grey levels of sudden change that light does not explain
 UPHEAVAL_GAIN = 5.0  # times as much light, or as little, in one frame
+UPHEAVAL_SECONDS = 0.35  # for so long; a flash, or a lorry close by, leaves the scene as it was
 
 RELIT_GAIN = 1.5  # light that has changed by this factor may show what was hidden
+TRACKED_IOU = 0.3
 
 
 class Motion(NamedTuple):
@@ -43,6 +47,8 @@ class Motion(NamedTuple):
     """Whether each blob is still changing."""
     new_scene: bool
     """The light or the view changed so much that blobs do not tell the whole story."""
+    shadows: NDArray[np.bool_]
+    """Whether each blob is only the ground in another light. Tracked ones are not examined."""
 
 
 def shrink(luma: Pixels) -> Image:
@@ -72,39 +78,53 @@ class MotionModel:
         self._flutter: Image = np.zeros(small.shape, np.float32)
         self._flutter_seconds = 0.0
         self._upkeep_time = time
+        self.pan = PanWatch(time, size)
         self._begin_scene(small)
 
     def _begin_scene(self, small: Image) -> None:
         self._background = Background(small, self._samples)
         self._foreground: Image = np.zeros_like(small)
         self._gain_so_far = 1.0
+        self._upheaval_since = math.inf
         self._threshold = self._cell_thresholds()
 
     def update(self, time: float, small: Image, tracked: Boxes) -> Motion:
         """Take the next picture's `shrink`. What moves inside `tracked` is not learned away."""
         background = self._background
-        light = background.align(small)
+        move, light = background.align(small)
         noise: Image = np.array([NOISE_FACTOR * light.noise])
         threshold = cv2.max(self._threshold, noise)
         foreground = background.foreground(small, threshold) & self._watched
         changed_cells = cv2.countNonZero(foreground)
-        if self._is_upheaval(small, changed_cells, light):
+        upheaval, was_moving = self._is_upheaval(small, changed_cells, light), self.pan.moving
+        self._upheaval_since = min(self._upheaval_since, time) if upheaval else math.inf
+        lasting = time - self._upheaval_since >= UPHEAVAL_SECONDS
+        cut = lasting and not background.resembles(small)
+        self.pan.update(time, None if move is None else self._in_pixels(move), cut)
+        settled = was_moving and not self.pan.moving
+        if lasting or settled:
             self._begin_scene(small)
-            return Motion(as_boxes([]), np.zeros(0, bool), new_scene=True)
+        if upheaval or settled:
+            return Motion(as_boxes([]), np.zeros(0, bool), True, np.zeros(0, bool))
         stirred = background.stir(small, threshold)
         if changed_cells >= MIN_CELLS:
             sharp = outlined(small, background.image, threshold)
             blobs = find_blobs(foreground, sharp, stirred, self._foreground)
         else:
             blobs = Blobs([], [], np.zeros_like(foreground))
+        boxes = as_boxes(blobs.rectangles) * self._cell
+        suspects = ~(iou(boxes, tracked) > TRACKED_IOU).any(axis=1) & np.array(blobs.moving, bool)
+        shaded = shadows(blobs, np.flatnonzero(suspects).tolist(), small, background.image)
         if (seconds := time - self._upkeep_time) >= UPKEEP_SECONDS:
             untracked = self._cells_outside(tracked)
             self._learn_flutter(seconds, small, untracked)
             background.learn(seconds, small, blobs, untracked)
             self._threshold, self._upkeep_time = self._cell_thresholds(), time
         background.previous, self._foreground = small.copy(), foreground
-        boxes = as_boxes(blobs.rectangles) * self._cell
-        return Motion(boxes, np.array(blobs.moving, bool), self._is_relit(light))
+        return Motion(boxes, np.array(blobs.moving, bool), self._is_relit(light), shaded)
+
+    def _in_pixels(self, move: Move) -> Move:
+        return np.column_stack([move[:, :2], move[:, 2] * self._cell[:2]])
 
     def _is_upheaval(self, small: Image, changed_cells: int, light: Light) -> bool:
         return (

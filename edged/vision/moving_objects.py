@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from edged.config.perception import MOTION_LABEL
 from edged.vision.boxes import Boxes, areas, as_boxes, coverage
-from edged.vision.detections import MOTION_LABEL, Detections
+from edged.vision.detections import Detections
 
 SCORE = 0.9
 MIN_AREA = 0.0004  # of the picture: 20 x 40 pixels in 1080p
@@ -14,13 +15,13 @@ PART_COVERAGE = 0.3  # of the smaller blob
 
 
 def moving_objects(blobs: Boxes, size: tuple[int, int]) -> Detections:
-    objects = _join_parts(blobs)
+    objects = join_parts(blobs)
     objects = objects[areas(objects) >= MIN_AREA * size[0] * size[1]]
     scores = np.full(len(objects), SCORE, np.float32)
     return Detections(objects, scores, [MOTION_LABEL] * len(objects), as_boxes((0, 0, *size)))
 
 
-def _join_parts(blobs: Boxes) -> Boxes:
+def join_parts(blobs: Boxes) -> Boxes:
     """An object falls apart where it is as bright as the ground. Put it together again."""
     rest = blobs[np.argsort(-areas(blobs), kind="stable")]
     objects = []

@@ -23,13 +23,17 @@ STANDING = 0.2  # longer sides per second
 
 
 def followed(tracks: Tracks | None, size: tuple[int, int]) -> list[Track]:
-    """The tracks to look for. One that was lost standing still makes no motion to be found by."""
+    """The tracks to look for. One that was lost standing still makes no motion to be found by.
+
+    Motion without a name counts only once it has got somewhere.
+    """
     if tracks is None or tracks.size != size:
         return []
     return [
         track
         for track in tracks.items
-        if not track.lost or (track.id is not None and _speed(track) < STANDING)
+        if (not track.lost or (track.id is not None and _speed(track) < STANDING))
+        and (track.moved or not track.unnamed)
     ]
 
 

@@ -10,7 +10,16 @@ import numpy as np
 
 from edged.vision import framing
 from edged.vision.activity import Activity
-from edged.vision.boxes import Boxes, Floats, areas, as_boxes, coverage, intersections, iou
+from edged.vision.boxes import (
+    Boxes,
+    Floats,
+    areas,
+    as_boxes,
+    coverage,
+    intersections,
+    iou,
+    place_of,
+)
 from edged.vision.mosaic import Size, Tile, merge
 from edged.vision.pace import LOOK_SECONDS, followed
 from edged.vision.patrol import SWEEP_SIDE, sector_scale
@@ -41,7 +50,7 @@ class Search:
     def __init__(self) -> None:
         self._size = 1, 1
         self._looked: dict[int, float] = {}  # by track key
-        self._waits: dict[tuple[int, int], tuple[float, float]] = {}  # by place: until, next wait
+        self._waits: dict[int, tuple[float, float]] = {}  # by place: until, next wait
         self._found = self._leads = as_boxes([])
 
     def plan(
@@ -121,13 +130,13 @@ class Search:
 
     def _urgency(self, time: float, blob: Box) -> float:
         """Bulky blobs go first, but the turn of the thinnest comes as it waits."""
-        until, _ = self._waits.get(self._place(blob), (-math.inf, 0.0))
+        until, _ = self._waits.get(place_of(blob, self._size, PLACES), (-math.inf, 0.0))
         overdue = min(time - until, FORGIVE_SECONDS) + FIRST_WAIT_SECONDS
         return overdue * min(blob[2] - blob[0], blob[3] - blob[1])
 
     def _take_turn(self, time: float, blob: Box) -> bool:
         """Whether a blob's place may have a look. Each one makes it wait longer for the next."""
-        place = self._place(blob)
+        place = place_of(blob, self._size, PLACES)
         until, wait = self._waits.get(place, (-math.inf, 0.0))
         if time < until:
             return False
@@ -136,19 +145,13 @@ class Search:
         self._waits[place] = time + wait, min(max(2 * wait, FIRST_WAIT_SECONDS), MAX_WAIT_SECONDS)
         return True
 
-    def _place(self, box: Box) -> tuple[int, int]:
-        return (
-            int((box[0] + box[2]) / 2 / self._size[0] * PLACES[0]),
-            int((box[1] + box[3]) / 2 / self._size[1] * PLACES[1]),
-        )
-
 
 def _is_due(track: Track, waited: float, touched: bool, in_clear: bool) -> bool:
     if track.resting:
         return touched and waited >= RECHECK_SECONDS
     if track.lost:
         return touched or waited >= RECHECK_SECONDS
-    if track.id is None or track.unseen > RECHECK_SECONDS:
+    if track.id is None or track.by_motion or track.unseen > RECHECK_SECONDS:
         return True
     travel = math.hypot(*track.velocity) * waited / framing.side_of(track.box)
     easy = in_clear and track.score >= framing.CLEAR_SCORE and travel < EASY_TRAVEL

@@ -65,6 +65,11 @@ class TamperWatch:
         self._verdict: Reason | None = None
         self._verdict_since = self._wrong_since = self._steady_since = math.inf
 
+    @property
+    def sees_another_view(self) -> bool:
+        """Whether it did at the last check, even if that has not yet lasted long enough."""
+        return self._verdict == "turned"
+
     def update(self, time: float, picture: Picture, small: Pixels) -> None:
         """Take any picture, with the gate's small copy of it; most are passed over."""
         seconds = time - self._checked

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import msgspec
 
+from edged.config.perception import MOTION_LABEL
+from edged.vision.activity import ViewState
+
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom in picture pixels."""
 
@@ -36,6 +39,21 @@ class Track(msgspec.Struct, array_like=True, gc=False):
     """The attributes that have won their vote."""
     settled: list[str] = []
     """The attributes that need no more crops for now, whether or not they have a winner."""
+    moved: bool = True
+    """It came here, or shows signs of life. A vehicle that has parked no longer counts."""
+    still: float = 0.0
+    """Seconds for which it has stayed in one place."""
+    by_motion: bool = False
+    """Only its motion showed it last time. Its label is `object` if the model has given it none."""
+    doubted: bool = False
+    """It is called a person but has not walked, so the classifier should check."""
+    rider: bool = False
+    """It is a bicycle or motorcycle with a person on it."""
+
+    @property
+    def unnamed(self) -> bool:
+        """Whether the model may yet name it, unlike a blob of the `motion` detector."""
+        return self.by_motion and self.label == MOTION_LABEL
 
 
 class Tracks(msgspec.Struct):
@@ -45,6 +63,9 @@ class Tracks(msgspec.Struct):
     size: tuple[int, int]
     """The picture that the boxes refer to."""
     items: list[Track]
+    view: ViewState = "steady"
+    sway: tuple[float, float] = (0.0, 0.0)
+    """How far a shaking camera has moved the picture from where it usually lies."""
 
     def __len__(self) -> int:
         return len(self.items)

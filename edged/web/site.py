@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from edged.config.camera import Camera
+from edged.config.perception import MOTION_LABEL
 from edged.config.web import Web
 from edged.evidence.history import History
 from edged.web.access import Access
@@ -49,7 +50,7 @@ class Site:
             "node": config.node,
             "locked": self.access.is_locked,
             "history": config.evidence.history,
-            "labels": config.tracked_labels,
+            "labels": list(dict.fromkeys([*config.tracked_labels, MOTION_LABEL])),
             "cameras": [_describe(name, camera) for name, camera in config.cameras.items()],
         }
 

@@ -195,11 +195,21 @@ def test_a_label_that_the_model_lacks(load, text):
 
 
 @pytest.mark.parametrize(
-    ("label", "advice"), [("object", "Only the motion detector"), ("pickup", "is an attribute")]
+    ("text", "advice"),
+    [
+        ("detector: {labels: [person, object]}", "only a rule can ask for it"),
+        ("        labels: pickup", "is an attribute"),
+    ],
 )
-def test_a_label_that_belongs_elsewhere(load, label, advice):
+def test_a_label_that_belongs_elsewhere(load, text, advice):
     with pytest.raises(ConfigError, match=advice):
-        load(OBJECT + f"        labels: {label}").check_labels(["person"])
+        load(OBJECT + text).check_labels(["person"])
+
+
+def test_a_rule_may_ask_for_what_has_no_name(load):
+    loaded = load(OBJECT + "        labels: [person, object]")
+    loaded.check_labels(["person"])
+    assert "object" not in loaded.config.tracked_labels
 
 
 def test_a_polygon_may_be_concave_and_overshoot_its_first_corner(load):

@@ -12,9 +12,9 @@ from tests.support.toy_graph import draw_clip, toy_camera
 YARD = [[0.05, 0.4], [0.95, 0.4], [0.95, 0.9], [0.05, 0.9]]
 RULES = [
     {"name": "gate", "type": "line", "points": [[0.2, 0.3], [0.2, 0.9]]},
-    {"name": "yard", "type": "zone", "points": YARD},
+    {"name": "yard", "type": "zone", "points": YARD, "moving": "any"},
     {"name": "stay", "type": "loiter", "seconds": 2, "points": YARD},
-    {"name": "any", "type": "object"},
+    {"name": "any", "type": "object", "moving": "any"},
 ]
 EXPECTED = {"gate": 1, "yard": 3, "stay": 3, "any": 3}
 
@@ -42,7 +42,7 @@ def test_a_killed_or_frozen_tracker_goes_on_without_alarming_again(start, broker
         heard.wait_for_events(faults + 1, type="fault", stage="track")
         daemon.wait_healthy()
         assert daemon.wait_frames(15)["cameras"]["yard"]["readings"] == before
-        camera["rules"] = [*RULES, {"name": blow.name, "type": "object"}]
+        camera["rules"] = [*RULES, {"name": blow.name, "type": "object", "moving": "any"}]
         write_config(daemon.folder, config)
         daemon.process.send_signal(signal.SIGHUP)
         return {event["track_id"] for event in heard.wait_for_events(3, rule=blow.name)}

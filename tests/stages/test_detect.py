@@ -30,11 +30,13 @@ class Scripted:
     def __init__(self, *found, fixed_size=None):
         self.found, self.fixed_size, self.shown = found, fixed_size, []
 
-    def detect(self, image, min_score):
+    def detect_each(self, image, groups):
         self.shown.append(image)
         boxes = as_boxes([box for box, *_ in self.found])
         scores = np.array([score for _, score, _ in self.found], np.float32)
-        return boxes, scores, np.array([self.labels.index(row[2]) for row in self.found], np.intp)
+        classes = np.array([self.labels.index(row[2]) for row in self.found], np.intp)
+        chosen = [np.isin(classes, group) for group, _ in groups]
+        return [(boxes[rows], scores[rows], classes[rows]) for rows in chosen]
 
     def close(self):
         pass
@@ -149,9 +151,8 @@ def test_a_resting_track_is_checked_only_when_touched_or_swept(stage_with, activ
 
 def test_a_place_that_moves_in_vain_is_searched_ever_less_often(stage_with):
     stage, flag = stage_with(Scripted()), Activity(as_boxes([100, 100, 140, 130]))
-    looks = [
-        stage.process(frame_of(street(), n / 10), activity=flag) is not None for n in range(60)
-    ]
+    results = (stage.process(frame_of(street(), n / 10), activity=flag) for n in range(60))
+    looks = [len(found.searched) for found in results]
     assert all(looks[:3])
     assert 2 <= sum(looks[30:]) <= 4
 

@@ -161,7 +161,8 @@ def test_a_distant_walker_in_1080p_is_found_where_the_whole_frame_shows_nobody()
 
 def test_a_distant_person_who_never_moves_is_found_within_seconds():
     image = with_person(full_hd_street(), 1400, 880, height=54)
-    watch = Watch().run(itertools.repeat(image, 35), rate=5)
+    watch = Watch(rules=[{"name": "any", "type": "object", "moving": "any"}])
+    watch.run(itertools.repeat(image, 35), rate=5)
     assert ("person",) in watch.alarms("label")
 
 

@@ -65,6 +65,8 @@ def test_events_are_plain_json_and_readings_follow():
     assert rig.readings == {
         "counts": {"gate": {"in": 1, "out": 0}},
         "occupancy": {"yard": 1, "porch": 1},
+        "view": "steady",
+        "unrecognised": False,
     }
 
 
@@ -130,6 +132,8 @@ def test_a_reload_keeps_what_it_does_not_change():
     assert rig.readings == {
         "counts": {"gate": {"in": 1, "out": 0}, "moved": {"in": 0, "out": 0}},
         "occupancy": {"porch": 1, "new": 1},
+        "view": "steady",
+        "unrecognised": False,
     }
 
 

@@ -31,6 +31,8 @@ MAX_EVENTS = 5000
 MAX_COPIED_BYTES = 32 << 20
 MAX_COPIES = 64
 """Frames that wait to be drawn. Whatever the others hold, a camera may have one."""
+KEPT_SHARE = 0.5
+"""Of that room, the most that pictures for alarms to come may take."""
 FRAME_WAIT_S = 15.0
 """A sleeping decoder's alarm has no pixels, so it takes the next picture of the unchanged scene."""
 MAX_DELAY_S = 30.0  # from a frame to its event; more means that the wall clock has jumped
@@ -71,6 +73,7 @@ class EvidenceHandle(SideHandle):
         self._publish = publish
         self._packets: dict[str, PacketMemory] = {}
         self._awaiting_frame: dict[str, list[_Case]] = {}
+        self._kept: dict[str, dict[float, _Copy]] = {}
         self._ready: list[_Case] = []
         self._in_flight: _Case | None = None
         self._copies: weakref.WeakSet[_Copy] = weakref.WeakSet()
@@ -98,16 +101,31 @@ class EvidenceHandle(SideHandle):
 
     def see(self, frame: Finished, stills: Stills) -> None:
         stamp = frame.stamp
+        kept = self._kept.pop(stamp.camera, {})
+        self._give_pictures(frame, stills, kept)
+        if frame.picture_times and self._config.evidence.pictures:
+            wanted = {round(time, 3) for time in frame.picture_times}
+            kept = self._kept[stamp.camera] = {time: kept[time] for time in wanted & kept.keys()}
+            new = stamp.has_pixels and stamp.time in frame.picture_times
+            if new and not self._is_full(KEPT_SHARE) and (copy := self._copy(frame, stills)):
+                kept[round(stamp.time, 3)] = copy
+
+    def _give_pictures(self, frame: Finished, stills: Stills, kept: dict[float, _Copy]) -> None:
+        stamp = frame.stamp
         if not (stamp.has_pixels and (waiting := self._awaiting_frame.pop(stamp.camera, None))):
             return
         cases = [case for case in waiting if case.event["stream_time"] <= round(stamp.time, 3)]
         if later := waiting[len(cases) :]:
             self._awaiting_frame[stamp.camera] = later
-        copy = self._copy(frame, stills) if cases else None
         for case in cases:
-            case.copy = copy
-        if copy is None:
-            self._count("picture_queue_full", len(cases))
+            earlier = case.event.get("picture_time")
+            case.copy = kept.get(earlier) if isinstance(earlier, float) else None
+        if of_now := [case for case in cases if case.copy is None]:
+            copy = self._copy(frame, stills)
+            for case in of_now:
+                case.copy = copy
+            if copy is None:
+                self._count("picture_queue_full", len(of_now))
         self._ready += cases
 
     def hand_over(self) -> None:
@@ -136,6 +154,7 @@ class EvidenceHandle(SideHandle):
 
     def follow(self, plan: Plan) -> None:
         self._config = plan.config
+        self._kept = {name: self._kept[name] for name in self._kept.keys() & plan.config.cameras}
         self.send(Configure(plan.config))
 
     def read_packets_from(self, packets: dict[str, PacketMemory]) -> None:
@@ -149,10 +168,13 @@ class EvidenceHandle(SideHandle):
         if memory.fallback:
             self.send(AttachPackets(memory.camera, fallback=True), memory.fallback.descriptor)
 
+    def _is_full(self, share: float = 1.0) -> bool:
+        sizes = [copy.size for copy in self._copies]
+        return len(sizes) >= share * MAX_COPIES or sum(sizes) >= share * MAX_COPIED_BYTES
+
     def _copy(self, frame: Finished, stills: Stills) -> _Copy | None:
-        copies = list(self._copies)
-        full = len(copies) >= MAX_COPIES or sum(copy.size for copy in copies) >= MAX_COPIED_BYTES
-        if full and any(copy.still.camera == frame.stamp.camera for copy in copies):
+        camera = frame.stamp.camera
+        if self._is_full() and any(copy.still.camera == camera for copy in self._copies):
             return None
         try:
             self._copies.add(copy := _Copy(frame, stills))

@@ -51,7 +51,7 @@ def check_runtimes() -> Iterator[Finding]:
 def check_models(config: Config) -> Iterator[Finding]:
     folder = config.model_folder
     load = partial(
-        load_detectors, config=config.detector, labels=config.tracked_labels, model_dir=folder
+        load_detectors, config=config.detector, labels=config.known_labels, model_dir=folder
     )
     yield from _chain("detector", config.detector, folder, load)
     for names in passes(config):

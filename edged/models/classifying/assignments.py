@@ -155,5 +155,10 @@ def assign(config: Config, names: Names) -> list[Assignment]:
     ]
 
 
+def checks_people(jobs: Iterable[Assignment]) -> bool:
+    """ResNet-18 also looks at doubted people, where it is loaded anyway."""
+    return any(network_of(job.config.model) == RESNET18 for job in jobs)
+
+
 def assign_all(config: Config) -> list[Assignment]:
     return [job for name in config.classifiers for job in assign(config, name)]

@@ -104,6 +104,14 @@ ANSWERS: Mapping[str, Answers] = {
 }
 """By the detector's label. ImageNet has no class for a person or a motorcycle: they get none."""
 
+LOOKALIKES: Answers = {
+    "animal": tuple(range(398)),
+    # A bin, a mailbox, a parking meter, a pedestal, poles, a sign and a traffic light.
+    "street furniture": (412, 557, 637, 645, 704, 708, 733, 919, 920),
+}
+"""What a detector takes for a person. Blurred people pass for animals too, but they walk."""
+LOOKALIKE_SCORE = 0.7
+
 RARE = frozenset(
     {
         "ambulance",

@@ -7,11 +7,13 @@ from edged.config.perception import ClassifierConfig
 from edged.errors import ModelError
 from edged.graph.picture import Pixels
 from edged.models.catalogue import RESNET18
+from edged.models.classifying import imagenet
 from edged.models.classifying.assignments import classifier_subjects
 from edged.models.classifying.head import is_head, read_head
 from edged.models.classifying.scorer import Backbone, Scorer, Scores, load_backbone, load_scorer
 from edged.models.classifying.vocabulary import Vocabulary, imagenet_vocabularies
 from edged.models.fallback.choices import Choice
+from edged.vision.attributes import LOOKALIKE
 
 Answer = tuple[str, float]
 """The likeliest answer, and its probability."""
@@ -21,17 +23,28 @@ class Panel:
     def __init__(self, scorer: Scorer, classifiers: Mapping[str, ClassifierConfig]) -> None:
         self._scorer = scorer
         self._readers = {name: _Reader(each, scorer) for name, each in classifiers.items()}
+        self._lookalikes = Vocabulary(imagenet.LOOKALIKES, imagenet.CLASS_COUNT)
 
     def classify(self, crop: Pixels, label: str, attributes: Collection[str]) -> list[Answer]:
         """An answer for each attribute, about a BGR crop of a detection with this label."""
         scores = self._scorer.run(crop)
-        return [self._readers[attribute].answer(scores, label) for attribute in attributes]
+        return [
+            self._lookalike(scores)
+            if name == LOOKALIKE
+            else self._readers[name].answer(scores, label)
+            for name in attributes
+        ]
 
     def self_test(self) -> None:
         self._scorer.self_test()
 
     def close(self) -> None:
         self._scorer.close()
+
+    def _lookalike(self, scores: Scores) -> Answer:
+        """After a fall, the network may know nothing of ImageNet."""
+        known = isinstance(self._scorer, Backbone)
+        return self._lookalikes.best(scores.logits) if known else ("", 0.0)
 
 
 def load_panel(

@@ -10,10 +10,10 @@ import numpy as np
 from edged.config.perception import DetectorConfig
 from edged.errors import ConfigError
 from edged.graph.picture import Pixels
-from edged.inference.backend import InferenceError, Placement, Session
+from edged.inference.backend import Floats, InferenceError, Placement, Session
 from edged.models.catalogue import COCO_LABELS, YOLOX_NANO
 from edged.models.description import describe, plain_labels
-from edged.models.detecting.head import Found, Head
+from edged.models.detecting.head import Found, Head, Indices
 from edged.models.detecting.recognition import Reading, recognise, require_labels
 from edged.models.detecting.tables import YoloxTable
 from edged.models.manifest import Manifest
@@ -26,6 +26,8 @@ USUAL_SIZE = 416, 416  # for a model that takes any, on a backend that needs one
 LARGEST_CANVAS = 640, 576  # a full mosaic beside a sweep, with room wasted in packing
 COARSEST_STRIDE = 64  # of any family
 YOLOX_HABITS = Manifest(family="yolox").with_habits()
+
+_NOTHING: Found = np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.intp)
 
 
 class Detector:
@@ -49,11 +51,19 @@ class Detector:
 
     def detect(self, image: Pixels, min_score: float) -> Found:
         """Every candidate in a BGR image, not yet suppressed."""
-        height, width = (max(side, self._head.least_side) for side in image.shape[:2])
-        stride = self._head.stride
-        size = self.fixed_size or (width + -width % stride, height + -height % stride)
-        outputs = self._model.run(self._padded(image, *size))
-        return self._head.decode(outputs, size, self._classes, min_score)
+        return self._head.decode(*self._run(image), self._classes, min_score)
+
+    def detect_each(self, image: Pixels, groups: Sequence[tuple[Indices, float]]) -> list[Found]:
+        """The same for each group of indices into `labels`, with its least score, in one pass."""
+        outputs, size = self._run(image)
+        found = []
+        for group, min_score in groups:
+            classes = self._classes[group]
+            boxes, scores, chosen = (
+                self._head.decode(outputs, size, classes, min_score) if len(group) else _NOTHING
+            )
+            found.append((boxes, scores, group[chosen]))
+        return found
 
     def self_test(self) -> None:
         """Raise unless the known picture gives what it did when the model was loaded."""
@@ -61,6 +71,12 @@ class Detector:
 
     def close(self) -> None:
         self._model.close()
+
+    def _run(self, image: Pixels) -> tuple[Sequence[Floats], Size]:
+        height, width = (max(side, self._head.least_side) for side in image.shape[:2])
+        stride = self._head.stride
+        size = self.fixed_size or (width + -width % stride, height + -height % stride)
+        return self._model.run(self._padded(image, *size)), size
 
     def _padded(self, image: Pixels, width: int, height: int) -> Pixels:
         if image.shape[:2] == (height, width):

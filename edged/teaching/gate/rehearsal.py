@@ -85,7 +85,7 @@ class Rehearsal:
         record.gate_seconds += gated - started
         record.detector_seconds += time.process_time() - gated
         record.frames += 1
-        record.looks += found is not None
+        record.looks += found is not None and len(found.searched) > 0
         self._tracks = tracks = track.process(frame, detections=found)
         present = [each for each in tracks.items if not each.lost]
         record.boxes[frame.time] = {each.key: each.box for each in present}

@@ -1,17 +1,21 @@
-"""Which objects a rule cares about: label, score, size and attributes."""
+"""Which objects a rule cares about: label, score, size, motion and attributes."""
 
 import math
 from enum import Enum
 
+from edged.config.perception import MOTION_LABEL
 from edged.config.rules import Rule
-from edged.vision.detections import MOTION_LABEL
 from edged.vision.rules.scene import Scene
+from edged.vision.tracking.kinds import PERSON
 from edged.vision.tracks import Track
+
+MOVE_WAIT = 3.0  # seconds in which a slow object that has crossed may yet show that it moves
+STANDS_STILL = 2.0  # seconds in one place; slow traffic takes less to leave it
 
 
 class Verdict(Enum):
     PASS = "pass"
-    WAIT = "wait"  # for an id or an attribute
+    WAIT = "wait"  # for an id, a name, a move or an attribute
     FAIL = "fail"
 
 
@@ -24,21 +28,36 @@ class Filter:
             name: {value.casefold() for value in values} for name, values in rule.attributes.items()
         }
 
-    def wants(self, label: str) -> bool:
-        return self._labels is None or label in self._labels
+    def wants(self, track: Track) -> bool:
+        return self._labels is None or self.label_of(track) in self._labels
+
+    def label_of(self, track: Track) -> str:
+        """A rider is a person to a rule that asks for people, and not for what they ride."""
+        as_person = track.rider and self._labels is not None and track.label not in self._labels
+        return PERSON if as_person else track.label
+
+    def moves_as_wanted(self, track: Track) -> bool:
+        moving = self._rule.moving
+        return moving == "any" or (track.moved if moving else track.still >= STANDS_STILL)
 
     def judge(self, track: Track, scene: Scene, waited: float) -> Verdict:
         """`waited` is how many seconds the alarm has been held back so far."""
         if track.id is None:
             return Verdict.WAIT
-        if not self.wants(track.label) or track.score < self._rule.min_score:
+        if not self.wants(track):
+            return Verdict.WAIT if track.unnamed else Verdict.FAIL
+        if track.score < self._rule.min_score:
             return Verdict.FAIL
+        if not self.moves_as_wanted(track):
+            return Verdict.WAIT if waited < MOVE_WAIT else Verdict.FAIL
         if not self._fits(*scene.fractions(track)):
             return Verdict.FAIL
         if not self._attributes:
             return Verdict.PASS
         if track.label == MOTION_LABEL:  # no classifier sees a blob
-            return Verdict.PASS if self._rule.on_motion else Verdict.FAIL
+            if self._rule.on_motion:
+                return Verdict.PASS
+            return Verdict.WAIT if track.unnamed else Verdict.FAIL
         return self._judge_attributes(track, waited)
 
     def passes(self, track: Track, scene: Scene, waited: float) -> bool:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from edged.config.perception import MOTION_LABEL
 from edged.config.rules import LoiterRule
-from edged.vision.detections import MOTION_LABEL
 from edged.vision.rules.scene import Moment
 from edged.vision.rules.visits import AreaState, AreaWatcher, Visit, is_present
 from edged.vision.rules.watcher import Trigger
@@ -15,6 +15,7 @@ class LoiterWatcher(AreaWatcher):
         super().__init__(rule, state, plane)
         self._limits: dict[str, float] = {}
         self._other_limit = math.inf
+        self._only_still = rule.moving is False
         if isinstance(rule.seconds, dict):
             shortest = min(rule.seconds.values(), default=math.inf)
             self._limits = {MOTION_LABEL: shortest, **rule.seconds}
@@ -31,6 +32,8 @@ class LoiterWatcher(AreaWatcher):
                 yield Trigger(visit.track, {"seconds": visit.seconds})
         for visit in self.state.visits.values():
             stayed = round(moment.now - visit.since, 3)
+            if self._only_still:
+                stayed = min(stayed, round(visit.track.still, 3))
             if (
                 self._is_due(visit, stayed)
                 and is_present(visit)
@@ -40,5 +43,5 @@ class LoiterWatcher(AreaWatcher):
                 yield Trigger(visit.track, {"seconds": stayed})
 
     def _is_due(self, visit: Visit, stayed: float) -> bool:
-        limit = self._limits.get(visit.track.label, self._other_limit)
+        limit = self._limits.get(self.filter.label_of(visit.track), self._other_limit)
         return visit.entered and not visit.announced and stayed >= limit

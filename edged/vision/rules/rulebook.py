@@ -88,7 +88,13 @@ class RuleBook:
             entries = self._entries
         else:
             entries = [entry for entry in self._entries if entry.watcher.has_timers]
-        return [alarm for entry in entries for alarm in _apply(entry, moment, wall_time, order)]
+        if tracks.view == "steady":
+            return [alarm for entry in entries for alarm in _apply(entry, moment, wall_time, order)]
+        alarms: list[Alarm] = []
+        for entry in sorted(entries, key=lambda entry: not isinstance(entry.rule, ObjectRule)):
+            seen_as = moment if isinstance(entry.rule, ObjectRule) else moment.unplaced()
+            alarms += _apply(entry, seen_as, wall_time, order)
+        return alarms
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
@@ -113,6 +119,10 @@ class RuleBook:
         """Whether something is on the move near a line or polygon."""
         subjects = self._memory.scene.subjects.values() if self._memory.scene else ()
         return any(s.near_rule and not (s.track.resting or s.track.lost) for s in subjects)
+
+    @property
+    def picture_times(self) -> list[float]:
+        return [time for entry in self._entries for time in entry.watcher.picture_times]
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._memory)
@@ -166,16 +176,16 @@ def _apply(entry: _Entry, moment: Moment, wall_time: float, order: Order | None)
     for trigger in watcher.update(moment, rule_is_armed(order, timetable, wall_time)):
         if record.last_alarm is None or not 0 <= now - record.last_alarm < rule.cooldown:
             record.last_alarm = now
-            yield _describe(rule, trigger, moment.scene)
+            yield _describe(rule, trigger, watcher.filter.label_of(trigger.track), moment.scene)
 
 
-def _describe(rule: AnyRule, trigger: Trigger, scene: Scene) -> Alarm:
+def _describe(rule: AnyRule, trigger: Trigger, label: str, scene: Scene) -> Alarm:
     track = trigger.track
     fields = {
         "rule": rule.name,
         **trigger.details,
         "track_id": track.id,
-        "label": track.label,
+        "label": label,
         "score": round(float(track.score), 3),
         "box": [round(edge, 4) for edge in scene.fractions(track)],
         "attributes": {

@@ -50,11 +50,12 @@ class Scene(msgspec.Struct):
     now: float = 0.0
     subjects: dict[int, Subject] = {}
     gap: Gap | None = None
+    sway: Point = (0.0, 0.0)
 
     def advance(self, tracks: Tracks, longest_gap: float, last: bool = False) -> Moment:
         """Take a frame's tracks. A gap of more than `longest_gap` seconds is a cut."""
         self._pass_time(tracks.time - self.stream_time, longest_gap)
-        self.stream_time, self.size = tracks.time, tracks.size
+        self.stream_time, self.size, self.sway = tracks.time, tracks.size, tracks.sway
         earlier, self.subjects = self.subjects, {}
         seen, hidden, confirmed = [], [], []
         for track in tracks.items:
@@ -114,8 +115,9 @@ class Scene(msgspec.Struct):
     def _sight(self, subject: Subject, box: Box) -> None:
         width, height = self.plane
         across, down = width / self.size[0], height / self.size[1]
-        left, right = float(box[0]) * across, float(box[2]) * across
-        top, bottom = float(box[1]) * down, float(box[3]) * down
+        # The rules were drawn on the ground, and go with it when the camera shakes.
+        left, right = (float(edge - self.sway[0]) * across for edge in box[::2])
+        top, bottom = (float(edge - self.sway[1]) * down for edge in box[1::2])
         x = min(max((left + right) / 2, INSET), width - INSET)
         subject.box = left, top, right, bottom
         subject.height = max(bottom - top, 1.0)
@@ -144,6 +146,12 @@ class Moment(msgspec.Struct):
     """Their keys left the tracker's list at this frame."""
     last: bool
     """The file ends here."""
+
+    def unplaced(self) -> Moment:
+        """The same frame for rules with points, while those are not where they were drawn."""
+        for subject in (*self.scene.subjects.values(), *self.ended.values()):
+            subject.before_cut = True
+        return Moment(self.scene, self.now, [], [], self.ended, self.last)
 
     def waited(self, since: float) -> float:
         """Seconds for which an alarm has been held back. At a file's end, every wait is over."""

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from edged.config.perception import MOTION_LABEL
 from edged.config.rules import AreaRule
 from edged.vision.boxes import as_boxes, iou
 from edged.vision.rules.geometry import Polygon
@@ -96,7 +97,7 @@ class AreaWatcher(Watcher):
                 old.id is not None
                 and (subject is None or subject.track.lost or subject.before_cut)
                 and 0 <= heir.born - visit.seen_at <= self._grace
-                and old.label == heir.track.label
+                and old.label in (heir.track.label, MOTION_LABEL)
                 and iou(as_boxes(old.box), as_boxes(heir.track.box)).item() >= SAME_PLACE
             ):
                 visit.orphaned = False
@@ -121,7 +122,8 @@ class AreaWatcher(Watcher):
         if visit.entered and not visit.admitted:
             waited = moment.waited(visit.since)
             visit.admitted = self.filter.passes(visit.track, moment.scene, waited)
-        if not (visit.admitted and self.filter.wants(visit.track.label)):
+        track = visit.track
+        if not (visit.admitted and self.filter.wants(track) and self.filter.moves_as_wanted(track)):
             return False
         return is_present(visit) or self._is_hidden(visit, moment)
 

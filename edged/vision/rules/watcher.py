@@ -30,10 +30,17 @@ class Watcher(ABC):
         """Whether it needs updates even while nothing is tracked."""
         return False
 
+    @property
+    def picture_times(self) -> list[float]:
+        """The stream times of the frames that alarms to come may want as their pictures."""
+        return []
+
     @abstractmethod
     def update(self, moment: Moment, armed: bool) -> Iterator[Trigger]:
         """Follow one frame, armed or not, and give its alarms if armed."""
 
     def note_distance(self, subject: Subject, distance: float) -> None:
-        if distance < NEAR * subject.height and self.filter.wants(subject.track.label):
+        track = subject.track
+        wanted = track.moved if track.unnamed else self.filter.wants(track)
+        if wanted and distance < NEAR * subject.height:
             subject.near_rule = True

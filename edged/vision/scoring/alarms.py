@@ -11,9 +11,9 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from edged.config.perception import MOTION_LABEL
 from edged.config.rules import AnyRule, LineRule, LoiterRule
 from edged.graph.events import Event
-from edged.vision.detections import MOTION_LABEL
 from edged.vision.rules.rulebook import RuleBook
 from edged.vision.scoring.labels import Labels
 from edged.vision.tracks import Track, Tracks
@@ -56,6 +56,8 @@ def score_alarms(
     for rule in rules:
         takes = not rule.wanted_labels or label in (MOTION_LABEL, *rule.wanted_labels)
         if isinstance(rule, LineRule | LoiterRule) and takes and not rule.attributes:
+            if rule.moving is False:  # labels do not say who stands still
+                continue
             raised = [
                 event
                 for event in events

@@ -25,6 +25,8 @@ DETECTOR_ERROR = np.array([0.028, 0.04, 0.09, 0.06])
 
 Generous, because a detector repeats its errors from frame to frame.
 """
+BLOB_ERROR = np.array([0.07, 0.08, 0.16, 0.14])
+"""The same for a blob."""
 DOUBT_ERROR = 4.5
 """How much that error grows as the score falls from 1 to 0."""
 DRIFT = np.array([0.04, 0.025, 0.12, 0.07, 0.33, 0.11, 0.03])
@@ -76,6 +78,11 @@ def detector_variance(measured: Floats, scores: Floats, wobble: Floats) -> Float
     return variance
 
 
+def blob_variance(measured: Floats) -> Floats:
+    variance: Floats = np.square(spans(measured)[:, None] * BLOB_ERROR)
+    return variance
+
+
 class BoxFilters:
     """One row for each track."""
 
@@ -105,12 +112,16 @@ class BoxFilters:
         self.mean = np.concatenate([self.mean, mean])
         self.covariance = np.concatenate([self.covariance, covariance])
 
+    def copy_rates(self, source: int, row: int) -> None:
+        self.mean[row, X_RATE:HEIGHT_RATE] = self.mean[source, X_RATE:HEIGHT_RATE]
+
     def keep(self, rows: list[int]) -> None:
         self.mean, self.covariance = self.mean[rows], self.covariance[rows]
 
-    def rescale(self, across: float, down: float) -> None:
-        factors = np.array([across, down, across, down, across, down, down])
+    def transform(self, scale: tuple[float, float], shift: tuple[float, float]) -> None:
+        factors = np.array([*scale, *scale, *scale, scale[1]])
         self.mean *= factors
+        self.mean[:, :WIDTH] += shift
         self.covariance *= np.outer(factors, factors)
 
     def hold(self, row: int, head_start: float, box: Box | None) -> None:

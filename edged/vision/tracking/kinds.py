@@ -3,9 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from edged.vision.detections import MOTION_LABEL
+from edged.config.perception import MOTION_LABEL
 
 PERSON = "person"
+TWO_WHEELER = "two-wheeler"
 
 
 class Traits(NamedTuple):
@@ -20,7 +21,7 @@ class Traits(NamedTuple):
 
 _KIN = {
     "vehicle": ("car", "truck", "bus", "train"),
-    "two-wheeler": ("bicycle", "motorcycle"),
+    TWO_WHEELER: ("bicycle", "motorcycle"),
     "animal": ("cat", "dog", "bird", "horse", "sheep", "cow", "bear"),
 }
 _KIND_OF = {label: kind for kind, labels in _KIN.items() for label in labels}
@@ -28,7 +29,7 @@ _WALKER = Traits()
 _TRAITS = {
     # Little else looks like a car, and cars do stand still.
     "vehicle": Traits(agility=4.0, wobble=0.5, rigid=True, still_doubt=0.05),
-    "two-wheeler": Traits(agility=3.0, wobble=0.7, rigid=True),
+    TWO_WHEELER: Traits(agility=3.0, wobble=0.7, rigid=True),
     "animal": Traits(agility=2.0),
     MOTION_LABEL: Traits(agility=3.0, wobble=1.5),
 }

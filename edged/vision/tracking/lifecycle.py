@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import msgspec
 
-from edged.vision.detections import MOTION_LABEL
-from edged.vision.tracking.kinds import traits_of
-from edged.vision.tracking.votes import LabelVote, Poll
-from edged.vision.tracks import Box
+from edged.config.perception import MOTION_LABEL
+from edged.vision.attributes import LOOKALIKE, Opinion
+from edged.vision.tracking.course import Course, transformed
+from edged.vision.tracking.kinds import PERSON, kind_of, traits_of
+from edged.vision.tracking.votes import LabelVote, Poll, results
+from edged.vision.tracks import Box, Track
 
 NEUTRAL_SCORE = 0.38
 """Each sighting adds its score, less this, to the evidence that the object is real."""
@@ -27,6 +31,7 @@ ROAM = 0.25
 """Spans from its first place at which an object has plainly moved."""
 SCORE_BLEND = 0.2
 """How much of a track's score each sighting replaces."""
+UNNAMED_SCORE = 0.5
 
 UNCONFIRMED_PATIENCE = 0.25
 """Seconds missed after which a track without an id ends."""
@@ -60,6 +65,36 @@ STALE_PATCH = 60.0
 VOUCHED_STAYS = 10.0
 """Its thumbnail vouches for a parked object this many times as long as it was seen to stand."""
 
+CLEAR_SCORE = 0.72
+"""From which motion in a person's box, at two sightings, is enough to say that it is alive."""
+STIRS = 4.0
+STIR_MEMORY = 0.8
+"""With a lower score it takes this much, of which this share is left after each calm sighting."""
+NUDGE = 0.1
+FAR = 1.0
+"""Spans that count as a move: for a box that is a blob, and for one with no motion in it."""
+CHECKS = 2
+MOST_CHECKS = 5
+CHECK_WAIT = 1.0
+"""The classifier's looks at a doubted person, and the most seconds that they are waited for."""
+CARRIED_STILL = 60.0
+"""Seconds without the model for which motion keeps a track in one place. It may be leaves."""
+MOVER_PATIENCE = 0.45
+"""Seconds unseen after which a blob without an id ends."""
+RIDER_MEMORY = 3.0
+"""Seconds for which a person is a rider after the two-wheeler was last seen."""
+
+
+class Stirring(NamedTuple):
+    """The motion at one detection."""
+
+    own: bool = False
+    """A blob has about its box."""
+    covered: bool = False
+    """Most of the box is in motion, perhaps as one of a group."""
+    within: bool = False
+    """Something inside it moves."""
+
 
 class Life(msgspec.Struct, array_like=True):
     """All that is known of one object, apart from its filter and its histograms."""
@@ -67,9 +102,12 @@ class Life(msgspec.Struct, array_like=True):
     key: int
     label: LabelVote
     score: float
+    born_at: float
     seen_at: float
+    box: Box
+    """Where it was last seen."""
     origin: Box
-    """Where it was first seen."""
+    """Where it was first seen, or last parked."""
     place: Box
     arrived_at: float
     """The box around which it has stayed, and since when."""
@@ -85,12 +123,64 @@ class Life(msgspec.Struct, array_like=True):
     """A thumbnail of a parked object, which vouches for it when the detector fails to."""
     patched_at: float = 0.0
     polls: dict[str, Poll] = {}
+    moved: bool = False
+    walked: bool = False
+    """It has moved from its place, and not only in it."""
+    stirs: float = 0.0
+    doubted_at: float | None = None
+    checks: int = 0
+    lookalikes: int = 0
+    """The classifier's looks at a doubted person, and those that showed something else."""
+    detected_at: float = 0.0
+    """When the model last saw it."""
+    course: Course | None = None
+    """Only while it has no name."""
+    hints: dict[str, float] = {}
+    """By kind: the evidence of names that were tried on it and not confirmed."""
+    mount: str = ""
+    mounted_at: float = 0.0
+    """The label of the two-wheeler that it rides, and when that was last seen."""
 
     @classmethod
     def begin(cls, key: int, time: float, label: str, score: float, doubt: float, box: Box) -> Life:
-        life = cls(key, LabelVote(label, {label: score}), score, time, box, box, time)
+        life = cls(key, LabelVote(label, {label: score}), score, time, time, box, box, box, time)
+        life.detected_at = time
         life._weigh(score, doubt, 1.0)
         return life
+
+    @classmethod
+    def begin_unnamed(cls, key: int, time: float, box: Box) -> Life:
+        life = cls(key, LabelVote(MOTION_LABEL), UNNAMED_SCORE, time, time, box, box, box, time)
+        life.course = Course.begin(time, box)
+        return life
+
+    @property
+    def unnamed(self) -> bool:
+        return self.course is not None
+
+    @property
+    def by_motion(self) -> bool:
+        return self.unnamed or self.seen_at > self.detected_at
+
+    @property
+    def claim(self) -> tuple[bool, bool, float]:
+        """Its place in the queue for a blob."""
+        return self.lost, self.id is None, self.born_at
+
+    @property
+    def doubted(self) -> bool:
+        """Birds on a ledge and posts pass for people, but do not walk."""
+        undecided = self.checks < MOST_CHECKS and not (self.id and self.moved)
+        return self.doubted_at is not None and undecided and not self.walked
+
+    def _passes_check(self) -> bool:
+        """The first call asks for the classifier's looks."""
+        if self.label.winner != PERSON or self.walked:
+            return True
+        if self.doubted_at is None:
+            self.doubted_at = self.seen_at
+        answered = self.checks >= CHECKS or self.seen_at - self.doubted_at >= CHECK_WAIT
+        return answered and 2 * self.lookalikes < max(self.checks, 1)
 
     @property
     def lost(self) -> bool:
@@ -115,12 +205,14 @@ class Life(msgspec.Struct, array_like=True):
         """Seconds for which it was seen in its present place."""
         return self.seen_at - self.arrived_at
 
-    @property
     def deserves_id(self) -> bool:
-        if self.id is not None or self.evidence < CONFIRMING_EVIDENCE:
+        if self.evidence < CONFIRMING_EVIDENCE or not (self.seen_at > self.born_at or self.walked):
             return False
         # A blob that goes nowhere is a swaying branch, or the hole that something left.
-        return self.roamed >= 1 or self.label.winner != MOTION_LABEL
+        if self.label.winner == MOTION_LABEL:
+            return self.roamed >= 1
+        clear = self.score >= CLEAR_SCORE and not self.lookalikes
+        return clear or self.moved or self._passes_check()
 
     @property
     def needs_patch(self) -> bool:
@@ -128,28 +220,112 @@ class Life(msgspec.Struct, array_like=True):
         due = self.parked and self.seen_at - self.patched_at >= PATCH_INTERVAL
         return due and self.label.winner != MOTION_LABEL
 
-    def see(self, time: float, label: str, score: float, doubt: float, box: Box) -> None:
-        """Note a sighting. `box` is the filter's, after taking it in.
+    def see(
+        self, time: float, label: str, score: float, doubt: float, box: Box, motion: Stirring | None
+    ) -> None:
+        """Note a detection. `box` is the filter's, after taking it in.
 
         `doubt` is how much less than its score the sighting says that the object is real.
+        `motion` is None if nothing watches for any.
         """
         if self.roamed < 1 and self.id is None:
             self.roamed = max(self.roamed, min(_shift(self.origin, box) / ROAM, 1.0))
-        if _shift(self.place, box) > REST_RADIUS:
-            self.place, self.arrived_at = box, time
-        elif self.parked:
-            self.place = _blend(self.place, box, min(time - self.seen_at, 1.0) / PLACE_MEMORY)
-        elif time - self.arrived_at >= REST_AFTER:
-            self.place = box
-        self._weigh(score, doubt, min((time - self.seen_at) / FRESH_LOOK, 1.0))
+        freshness = min((time - self.detected_at) / FRESH_LOOK, 1.0)
+        self._arrive(time, box)
+        self._weigh(score, doubt, freshness)
         self.score += SCORE_BLEND * (score - self.score)
         self.label.add(label, score)
         for poll in self.polls.values():
             poll.review(time, span(box), ambiguous=self.lost)
-        self.seen_at, self.missed, self.lost_at = time, 0.0, None
-        self.parked = self.stay >= REST_AFTER
+        self.detected_at, self.lost_at = time, None
+        if not self.walked:
+            self.stir(motion)
         if self.id is not None and self.evidence < 0:
             self.lost_at = time
+
+    def stir(self, motion: Stirring | None) -> None:
+        """Decide whether it has moved. A box alone also jumps when something passes in front."""
+        shift, rigid = _shift(self.origin, self.box), traits_of(self.label.winner).rigid
+        if motion is None:
+            self.walked = shift >= ROAM
+            self.moved = self.walked or not rigid
+            return
+        own, covered, within = motion
+        near = NUDGE if rigid else ROAM
+        self.walked = shift >= (near if own else 2 * near if covered else FAR)
+        self.moved = self.moved or self.walked
+        if self.moved or rigid:
+            return
+        arriving = own or ((within or covered) and shift >= NUDGE / 3)
+        self.stirs = self.stirs + 1 if arriving or within else STIR_MEMORY * self.stirs
+        clear = arriving and self.score >= CLEAR_SCORE and self.stirs >= 2 and not self.lookalikes
+        self.moved = clear or (self.stirs >= STIRS and self._passes_check())
+
+    def carry(self, time: float, box: Box) -> None:
+        """Note that motion, or what it rides, shows it where the model does not."""
+        self._arrive(time, box)
+        self.lost_at = None
+
+    def may_be_carried(self, time: float) -> bool:
+        if self.unnamed:
+            return self.stay < CARRIED_STILL
+        fresh = not self.lost or time - self.seen_at < LONGEST_HEAD_START
+        stuck = min(self.stay, time - self.detected_at) > CARRIED_STILL
+        return self.id is not None and self.moved and fresh and not stuck
+
+    def back_up(self, mover: Life) -> None:
+        """Take the word of the motion that this unconfirmed track lies on."""
+        kind = kind_of(self.label.winner)
+        if not mover.moved:
+            return
+        if self.born_at == self.seen_at:
+            # Its doubt as something that has never moved is void, and earlier glimpses count.
+            self.evidence += traits_of(self.label.winner).still_doubt + mover.hints.get(kind, 0.0)
+        mover.hints[kind] = max(self.evidence, 0.0)
+        self.roamed, self.moved, self.walked = 1.0, True, True
+
+    def hear(self, opinion: Opinion, time: float, size: float) -> None:
+        if opinion.attribute == LOOKALIKE:
+            self.checks += 1
+            self.lookalikes += opinion.label is not None
+        else:
+            self.polls.setdefault(opinion.attribute, Poll()).add(opinion, time, size)
+
+    def ride(self, mount: Life, time: float) -> None:
+        """Become one object with a two-wheeler, which ends."""
+        self.mount, self.mounted_at = mount.label.winner, time
+        self.evidence = max(self.evidence, mount.evidence)
+        if self.id is None and (mount.id or mount.born_at < self.born_at):
+            self.succeed(mount)
+        self.roamed = max(self.roamed, mount.roamed)
+
+    def is_riding(self, time: float) -> bool:
+        return bool(self.mount) and time - self.mounted_at < RIDER_MEMORY
+
+    def as_track(self, time: float, box: Box, velocity: tuple[float, float]) -> Track:
+        riding = self.is_riding(self.seen_at)
+        return Track(
+            self.key,
+            self.id,
+            self.mount if riding else self.label.winner,
+            self.score,
+            box,
+            (0.0, 0.0) if self.parked else velocity,
+            time - self.seen_at,
+            self.lost,
+            self.resting,
+            *results(self.polls),
+            moved=self.moved,
+            still=time - self.arrived_at if self.parked else self.stay,
+            by_motion=self.by_motion,
+            doubted=self.doubted,
+            rider=riding,
+        )
+
+    def succeed(self, old: Life) -> None:
+        """Go on as the object that `old` followed."""
+        self.key, self.id, self.born_at = old.key, old.id, old.born_at
+        self.moved, self.walked = self.moved or old.moved, self.walked or old.walked
 
     def head_start(self, time: float) -> float:
         """Seconds for which a parked object may have been under way. Vehicles start slowly."""
@@ -171,7 +347,7 @@ class Life(msgspec.Struct, array_like=True):
         self.missed += seconds_in_view
         # What stood still when last seen is taken to stay, for as long as nobody looks.
         if not self.missed and not self.lost and self.stay >= SEEN_STILL:
-            self.parked = self.parked or time - self.arrived_at >= REST_AFTER or error > LOST_ERROR
+            self._park(self.parked or time - self.arrived_at >= REST_AFTER or error > LOST_ERROR)
         if self.parked:
             gone = self.missed > PARKED_PATIENCE
         else:
@@ -181,6 +357,8 @@ class Life(msgspec.Struct, array_like=True):
             self.lost_at = time
 
     def over(self, time: float) -> bool:
+        if self.unnamed and self.id is None:
+            return time - self.seen_at > MOVER_PATIENCE
         if self.parked:
             memory = min(max(self.stay, MEMORY), PARKED_MEMORY)
             return self.lost_at is not None and time - self.lost_at > memory
@@ -188,11 +366,27 @@ class Life(msgspec.Struct, array_like=True):
             return True
         return time - self.seen_at > MEMORY
 
-    def rescale(self, across: float, down: float) -> None:
-        self.origin, self.place = (
-            (left * across, top * down, right * across, bottom * down)
-            for left, top, right, bottom in (self.origin, self.place)
+    def transform(self, scale: tuple[float, float], shift: tuple[float, float]) -> None:
+        self.box, self.origin, self.place = (
+            transformed(box, scale, shift) for box in (self.box, self.origin, self.place)
         )
+        if self.course:
+            self.course.transform(scale, shift)
+
+    def _arrive(self, time: float, box: Box) -> None:
+        if _shift(self.place, box) > REST_RADIUS:
+            self.place, self.arrived_at = box, time
+        elif self.parked:
+            self.place = _blend(self.place, box, min(time - self.seen_at, 1.0) / PLACE_MEMORY)
+        elif time - self.arrived_at >= REST_AFTER:
+            self.place = box
+        self.box, self.seen_at, self.missed = box, time, 0.0
+        self._park(self.stay >= REST_AFTER)
+
+    def _park(self, parked: bool) -> None:
+        if parked and self.moved and traits_of(self.label.winner).rigid:
+            self.origin, self.moved, self.walked = self.place, False, False
+        self.parked = parked
 
     def _weigh(self, score: float, doubt: float, freshness: float) -> None:
         traits = traits_of(self.label.winner)

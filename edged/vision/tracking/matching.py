@@ -18,6 +18,7 @@ from edged.vision.tracking.kalman import DETECTOR_ERROR, BoxFilters, Floats, X, 
 from edged.vision.tracking.kinds import kind_of
 from edged.vision.tracking.lifecycle import Life
 from edged.vision.tracking.sightings import Sightings
+from edged.vision.tracking.table import TrackTable
 
 Indices = NDArray[np.intp]
 Pair = tuple[int, int]
@@ -53,16 +54,15 @@ CLEAR_LEAD = 4.0
 _LEAST_VARIANCE = np.square(DETECTOR_ERROR).prod()
 
 
-def match(
-    lives: list[Life], filters: BoxFilters, gallery: Gallery, seen: Sightings, leaving: list[int]
-) -> list[Pair]:
+def match(table: TrackTable, seen: Sightings, leaving: list[int]) -> list[Pair]:
     """Pair tracks with sightings: strong ones first, then weak ones.
 
     The rows that are `leaving` the picture get no weak ones.
     """
+    lives = table.lives
     if not lives or not len(seen):
         return []
-    gains = _gains(lives, filters, gallery, seen)
+    gains = _gains(lives, table.filters, table.gallery, seen)
     pairs = _assign(gains[:, : seen.strong])
     if seen.strong == len(seen):
         return pairs

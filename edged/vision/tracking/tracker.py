@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress, islice
 
 import msgspec
 import numpy as np
 
 from edged.graph.picture import Picture
+from edged.vision.activity import CameraMotion
 from edged.vision.attributes import Opinion
 from edged.vision.boxes import Boxes, as_boxes
 from edged.vision.detections import Detections
-from edged.vision.tracking import absence, appearance
+from edged.vision.tracking import absence, appearance, occlusion, riders, succession
+from edged.vision.tracking.clutter import Clutter
 from edged.vision.tracking.kalman import (
     STATE,
     X_RATE,
     Y_RATE,
-    BoxFilters,
     Floats,
+    blob_variance,
+    centred,
     cut_by_border,
     spans,
 )
-from edged.vision.tracking.kinds import PERSON, traits_of
-from edged.vision.tracking.lifecycle import MEMORY, Life, span
+from edged.vision.tracking.kinds import PERSON
+from edged.vision.tracking.lifecycle import MEMORY, Life, Stirring, span
 from edged.vision.tracking.matching import Pair, match
+from edged.vision.tracking.motion_matching import Carry, MotionEvidence
 from edged.vision.tracking.perspective import Perspective
 from edged.vision.tracking.sightings import Sightings
-from edged.vision.tracking.votes import Poll, results
+from edged.vision.tracking.table import TrackTable
 from edged.vision.tracks import Box, Track, Tracks
 
 MOST_TRACKS = 600
+MOST_UNNAMED = 8
+"""Blobs that are followed at once to see whether they get anywhere."""
 CROWD_DOUBT = 0.18
 """The score lost by a box wholly inside another, which is often a part of that object."""
 DWARF_DOUBT = 0.35
@@ -63,11 +70,11 @@ class _Snapshot(msgspec.Struct):
     looks: bytes
     usual_distance: float
     perspective: Perspective
+    camera: CameraMotion
+    clutter: Clutter
 
 
 class Tracker:
-    """Row i of the lives, the filters and the gallery is one track."""
-
     def __init__(self) -> None:
         self.ids_given = 0
         self.turned_away = 0
@@ -77,9 +84,9 @@ class Tracker:
         self._interval = 0.0
         self._learned_at = 0.0
         self._size = (0, 0)
-        self._lives: list[Life] = []
-        self._filters = BoxFilters()
-        self._gallery = appearance.Gallery()
+        self._table = TrackTable()
+        self._camera = CameraMotion()
+        self._clutter = Clutter()
         self._perspective = Perspective()
 
     def update(
@@ -94,17 +101,26 @@ class Tracker:
         time = float(time)
         elapsed = self._advance(time)
         self._resize(size)
-        if detections is not None or not all(life.resting for life in self._lives):
+        table = self._table
+        if detections is not None and detections.activity:
+            self._camera = detections.activity.camera
+            table.follow(self._camera)
+        if detections is not None:
             self._predict(elapsed)
-            if detections is None:
-                self._miss(set(), as_boxes([]), elapsed, None, [])
-            else:
-                self._observe(detections, picture, opinions, elapsed)
-        self._keep([row for row, life in enumerate(self._lives) if not life.over(time)])
-        return Tracks(time, size, self._tracks())
+            self._observe(detections, picture, opinions, elapsed)
+        elif not all(life.resting for life in table.lives):
+            self._predict(elapsed)
+            table.remove(self._miss(set(), as_boxes([]), elapsed))
+        over = {row: life for row, life in enumerate(table.lives) if life.over(time)}
+        for life in over.values():
+            if life.unnamed and life.id is None:
+                self._clutter.note(time, life.box, size)
+        table.remove(over)
+        return Tracks(time, size, self._tracks(), self._camera.state, self._camera.sway)
 
     def snapshot(self) -> bytes:
         """Everything that `from_snapshot` needs to go on as this tracker would."""
+        table = self._table
         saved = _Snapshot(
             version=SNAPSHOT_VERSION,
             time=self._time,
@@ -113,12 +129,14 @@ class Tracker:
             size=self._size,
             keys_given=self._keys_given,
             ids_given=self.ids_given,
-            lives=self._lives,
-            mean=self._filters.mean.tobytes(),
-            covariance=self._filters.covariance.tobytes(),
-            looks=self._gallery.looks.tobytes(),
-            usual_distance=self._gallery.usual_distance,
+            lives=table.lives,
+            mean=table.filters.mean.tobytes(),
+            covariance=table.filters.covariance.tobytes(),
+            looks=table.gallery.looks.tobytes(),
+            usual_distance=table.gallery.usual_distance,
             perspective=self._perspective,
+            camera=self._camera,
+            clutter=self._clutter,
         )
         return msgspec.msgpack.encode(saved)
 
@@ -133,14 +151,15 @@ class Tracker:
             raise ValueError(f"tracker snapshot version {saved.version}, not {SNAPSHOT_VERSION}")
         tracker, count = cls(), len(saved.lives)
         tracker._time, tracker._interval = saved.time, saved.interval
-        tracker._size, tracker._lives = saved.size, saved.lives
+        tracker._size, tracker._camera = saved.size, saved.camera
         tracker._keys_given, tracker.ids_given = saved.keys_given, saved.ids_given
-        filters = tracker._filters
+        tracker._table.lives, tracker._clutter = saved.lives, saved.clutter
+        filters, gallery = tracker._table.filters, tracker._table.gallery
         filters.mean = np.frombuffer(saved.mean).reshape(count, STATE).copy()
         filters.covariance = np.frombuffer(saved.covariance).reshape(count, STATE, STATE).copy()
         looks = np.frombuffer(saved.looks, np.float32)
-        tracker._gallery.usual_distance = saved.usual_distance
-        tracker._gallery.looks = looks.reshape(count, appearance.PARTS, appearance.BINS).copy()
+        gallery.usual_distance = saved.usual_distance
+        gallery.looks = looks.reshape(count, appearance.PARTS, appearance.BINS).copy()
         tracker._perspective, tracker._learned_at = saved.perspective, saved.learned_at
         return tracker
 
@@ -152,22 +171,20 @@ class Tracker:
         return min(elapsed, LONGEST_STEP) if steady else elapsed
 
     def _resize(self, size: tuple[int, int]) -> None:
-        if size != self._size and self._lives:
-            across, down = size[0] / self._size[0], size[1] / self._size[1]
-            self._filters.rescale(across, down)
-            for life in self._lives:
-                life.rescale(across, down)
+        if size != self._size and self._table.lives:
+            self._table.transform((size[0] / self._size[0], size[1] / self._size[1]))
         self._size = size
 
     def _predict(self, elapsed: float) -> None:
+        table = self._table
         if elapsed > MEMORY:
-            self._keep([row for row, life in enumerate(self._lives) if life.parked])
-        for row, life in enumerate(self._lives):
+            table.remove({row for row, life in enumerate(table.lives) if not life.parked})
+        for row, life in enumerate(table.lives):
             if life.parked:
-                self._filters.hold(row, life.head_start(self._time), life.anchor)
-        if not all(life.parked for life in self._lives):
-            agility = np.array([life.agility for life in self._lives])
-            self._filters.predict(elapsed, self._size, agility)
+                table.filters.hold(row, life.head_start(self._time), life.anchor)
+        if not all(life.parked for life in table.lives):
+            agility = np.array([life.agility for life in table.lives])
+            table.filters.predict(elapsed, self._size, agility)
 
     def _observe(
         self,
@@ -176,44 +193,72 @@ class Tracker:
         opinions: Sequence[Opinion],
         elapsed: float,
     ) -> None:
+        table, activity = self._table, detections.activity
         seen = Sightings(detections, picture)
-        states = enumerate(self._filters.mean.tolist())
+        motion = MotionEvidence(activity, detections.ignored, self._size) if activity else None
+        states = enumerate(table.filters.mean.tolist())
         leaving = [row for row, state in states if absence.is_leaving(state, self._size[0])]
-        pairs = match(self._lives, self._filters, self._gallery, seen, leaving)
-        self._follow(pairs, seen, picture)
-        owners = {seen.sources[column]: self._lives[row] for row, column in pairs}
-        self._miss({row for row, _ in pairs}, detections.searched, elapsed, picture, leaving)
-        owners |= self._begin(seen, {column for _, column in pairs})
+        pairs = match(table, seen, leaving)
+        pairs, glimpsed, taken = occlusion.set_aside(table, seen, pairs)
+        self._follow(pairs, seen, picture, motion)
+        owners = {seen.sources[column]: table.lives[row] for row, column in pairs}
+        found = {row for row, _ in pairs} | glimpsed
+        found |= self._follow_mounts(seen, found, taken)
+        ended = self._miss(found, detections.searched, elapsed, picture, leaving, motion)
+        table.remove(ended)
+        owners |= self._begin(seen, taken, motion)
+        if motion and self._camera.state != "moving":
+            self._begin_unnamed(motion)
         for opinion in opinions:
             if life := owners.get(opinion.detection):
-                poll = life.polls.setdefault(opinion.attribute, Poll())
-                poll.add(opinion, self._time, span(detections.boxes[opinion.detection].tolist()))
+                size = span(detections.boxes[opinion.detection].tolist())
+                life.hear(opinion, self._time, size)
+        self._join_riders()
+        self._confirm()
 
-    def _follow(self, pairs: list[Pair], seen: Sightings, picture: Picture | None) -> None:
+    def _follow(
+        self,
+        pairs: list[Pair],
+        seen: Sightings,
+        picture: Picture | None,
+        motion: MotionEvidence | None,
+    ) -> None:
         if not pairs:
             return
+        lives, filters = self._table.lives, self._table.filters
         rows, columns = map(list, zip(*pairs, strict=True))
-        # What is brisk or near comes into view, or leaves it, faster than a filter lets it grow.
-        brisk = np.array([self._lives[row].agility > 1 for row in rows])
-        near = spans(seen.centred[columns]) > NEAR * self._size[1]
-        cut = (brisk | near)[:, None] & cut_by_border(seen.centred[columns], self._size)
-        self._filters.correct(rows, seen.centred[columns], seen.variance[columns], cut)
+        self._correct(rows, seen.centred[columns], seen.variance[columns])
         if picture is not None and self._time >= self._learned_at + LOOK_INTERVAL:
             self._learned_at = self._time
-            moving = [not self._lives[row].parked for row in rows]
-            self._gallery.learn(rows, seen.looks[columns], seen.scores[columns], moving)
-        boxes, scores = self._filters.boxes(), seen.scores.tolist()
-        for (row, column), edges in zip(pairs, boxes[rows].tolist(), strict=True):
-            life, label, box = self._lives[row], seen.labels[column], tuple(edges)
+            moving = [not lives[row].parked for row in rows]
+            self._table.gallery.learn(rows, seen.looks[columns], seen.scores[columns], moving)
+        boxes, scores = filters.boxes(), seen.scores.tolist()
+        unsure = motion and not all(lives[row].walked for row in rows)
+        stirrings = self._stirrings(motion, seen, columns) if unsure else [None] * len(rows)
+        for (row, column), edges, stir in zip(pairs, boxes[rows].tolist(), stirrings, strict=True):
+            life, label, box = lives[row], seen.labels[column], tuple(edges)
             doubt = self._doubt(seen, column, box, new=life.id is None)
-            life.see(self._time, label, scores[column], doubt, box)
-            if life.deserves_id:
-                self.ids_given += 1
-                life.id = self.ids_given
+            life.see(self._time, label, scores[column], doubt, box, stir)
             if label == PERSON and life.id and not life.parked and scores[column] >= SURE:
                 self._perspective.learn(box, self._size[1])
             if picture is not None and life.needs_patch:
                 life.patch, life.patched_at = appearance.patch(picture, boxes[row]), self._time
+
+    def _stirrings(
+        self, motion: MotionEvidence | None, seen: Sightings, columns: list[int]
+    ) -> Sequence[Stirring | None]:
+        if motion is None:
+            return [None] * len(columns)
+        if self._camera.state == "moving":
+            return [Stirring()] * len(columns)
+        return motion.stirrings(seen.boxes[columns])
+
+    def _correct(self, rows: list[int], centred: Floats, variance: Floats) -> None:
+        # What is brisk or near comes into view, or leaves it, faster than a filter lets it grow.
+        brisk = np.array([self._table.lives[row].agility > 1 for row in rows])
+        near = spans(centred) > NEAR * self._size[1]
+        cut = (brisk | near)[:, None] & cut_by_border(centred, self._size)
+        self._table.filters.correct(rows, centred, variance, cut)
 
     def _doubt(self, seen: Sightings, column: int, box: Box, new: bool) -> float:
         dwarf = (
@@ -221,27 +266,82 @@ class Tracker:
         )
         return CROWD_DOUBT * float(seen.crowding[column]) + DWARF_DOUBT * dwarf
 
+    def _follow_mounts(self, seen: Sightings, found: set[int], taken: set[int]) -> set[int]:
+        """Give riders the sightings of their two-wheelers. Returns those found by that alone."""
+        carries = []
+        for row, column, box in riders.mounts_seen(self._table, seen, taken, self._time):
+            life = self._table.lives[row]
+            life.mount, life.mounted_at = seen.labels[column], self._time
+            taken.add(column)
+            if row not in found:
+                carries.append(Carry(row, box, False, False))
+                life.detected_at = self._time
+        return self._carry(carries)
+
+    def _carry(self, carries: list[Carry]) -> set[int]:
+        if not carries:
+            return set()
+        lives, filters = self._table.lives, self._table.filters
+        rows = [carry.row for carry in carries]
+        measured = centred(np.array([carry.box for carry in carries]))
+        at_border = [any(cut) for cut in cut_by_border(measured, self._size).tolist()]
+        for index, row in enumerate(rows):
+            # Someone's blob takes in their shadow, and loses what is as bright as the ground.
+            if lives[row].agility == 1 and not at_border[index]:
+                measured[index, 2:] = filters.mean[row, 2:4]
+        self._correct(rows, measured, blob_variance(measured))
+        for carry, box, cut in zip(carries, filters.boxes()[rows].tolist(), at_border, strict=True):
+            life = lives[carry.row]
+            if life.course and carry.whole:
+                life.course.extend(self._time, carry.box, cut, carry.excused, life.missed > 0)
+                life.moved = life.walked = life.moved or life.course.is_under_way(self._size)
+            life.carry(self._time, tuple(box))
+        return set(rows)
+
     def _miss(
         self,
         found: set[int],
         searched: Boxes,
         elapsed: float,
-        picture: Picture | None,
-        leaving: list[int],
-    ) -> None:
-        """Weigh each absence by how well the object should have been seen, and end what left."""
-        rows = [row for row in range(len(self._lives)) if row not in found]
-        if not rows:
-            return
-        boxes = self._filters.boxes()
-        views, left = absence.judge(boxes[rows], boxes[sorted(found)], searched, self._size)
-        errors = self._filters.place_errors()[rows]
-        for row, view, error in zip(rows, views.tolist(), errors.tolist(), strict=True):
-            life = self._lives[row]
+        picture: Picture | None = None,
+        leaving: Sequence[int] = (),
+        motion: MotionEvidence | None = None,
+    ) -> set[int]:
+        """Follow by their motion the tracks that were not `found`, or else weigh their absence.
+
+        Returns those that have left the picture.
+        """
+        lives, filters = self._table.lives, self._table.filters
+        rows = [row for row in range(len(lives)) if row not in found]
+        boxes, errors = filters.boxes(), filters.place_errors()
+        views: dict[int, float] = {}
+        left: set[int] = set(leaving)
+        if rows:
+            shares, gone = absence.judge(boxes[rows], boxes[sorted(found)], searched, self._size)
+            views = dict(zip(rows, shares.tolist(), strict=True))
+            left.update(compress(rows, gone))
+        if motion:
+            views |= {row: max(views[row], 0.5) for row in rows if lives[row].unnamed}
+            needy = {r: lives[r] for r in rows if views[r] and lives[r].may_be_carried(self._time)}
+            others = [
+                row
+                for row, life in enumerate(lives)
+                if life.id and not life.lost and row not in needy
+            ]
+            motion.explain([lives[row] for row in others], boxes[others])
+            for row in self._carry(motion.carry(needy, boxes, errors)):
+                del views[row]
+        for row, view in views.items():
+            life = lives[row]
             if not (view and picture and self._vouch(life, picture, boxes[row])):
-                life.miss(self._time, view * min(elapsed, LONGEST_MISS), error)
-        if ended := {row for row, gone in zip(rows, left, strict=True) if gone or row in leaving}:
-            self._keep([row for row in range(len(self._lives)) if row not in ended])
+                life.miss(self._time, view * min(elapsed, LONGEST_MISS), float(errors[row]))
+        left.intersection_update(views)
+        # Someone who was last seen well inside the picture may as well have stopped there.
+        for row in [row for row in left if succession.may_return(lives[row], self._size)]:
+            filters.hold(row, 0.0, lives[row].box)
+            lives[row].lost_at = lives[row].lost_at or self._time
+            left.remove(row)
+        return left
 
     def _vouch(self, life: Life, picture: Picture, box: Floats) -> bool:
         """Keep a parked object that the detector missed, if its place looks as it did."""
@@ -252,54 +352,65 @@ class Tracker:
             life.vouch(self._time, patch)
         return unchanged
 
-    def _begin(self, seen: Sightings, taken: set[int]) -> dict[int, Life]:
+    def _begin(
+        self, seen: Sightings, taken: set[int], motion: MotionEvidence | None
+    ) -> dict[int, Life]:
         """Start a track on each strong sighting that nothing explains."""
         columns: list[int] = []
         for column in range(seen.strong):
             if column not in taken and not seen.is_part_of(column, taken):
                 taken.add(column)
                 columns.append(column)
-        room = MOST_TRACKS - len(self._lives)
+        room = MOST_TRACKS - len(self._table.lives)
         self.turned_away += len(columns[room:])
         del columns[room:]
         if not columns:
             return {}
-        agility = np.array([traits_of(seen.labels[column]).agility for column in columns])
-        self._filters.add(seen.centred[columns], seen.variance[columns], agility)
-        self._gallery.add(seen.looks[columns])
         born = {}
-        for column in columns:
+        for column, stir in zip(columns, self._stirrings(motion, seen, columns), strict=True):
             self._keys_given += 1
             label, box = seen.labels[column], tuple(seen.boxes[column].tolist())
             score, doubt = float(seen.scores[column]), self._doubt(seen, column, box, new=True)
             life = Life.begin(self._keys_given, self._time, label, score, doubt, box)
+            life.stir(stir)
             born[seen.sources[column]] = life
-        self._lives += born.values()
+        lives = list(born.values())
+        self._table.add(lives, seen.centred[columns], seen.variance[columns], seen.looks[columns])
         return born
 
-    def _keep(self, rows: list[int]) -> None:
-        if len(rows) < len(self._lives):
-            self._lives = [self._lives[row] for row in rows]
-            self._filters.keep(rows)
-            self._gallery.keep(rows)
+    def _begin_unnamed(self, motion: MotionEvidence) -> None:
+        table = self._table
+        waiting = sum(life.unnamed and life.id is None for life in table.lives)
+        room = min(MOST_UNNAMED - waiting, MOST_TRACKS - len(table.lives))
+        present = [row for row, life in enumerate(table.lives) if life.moved and not life.lost]
+        newcomers = motion.newcomers(table.filters.boxes()[present])
+        fresh = (b for b in newcomers if not self._clutter.explains(self._time, b, self._size))
+        if blobs := list(islice(fresh, max(room, 0))):
+            keys = enumerate(blobs, self._keys_given + 1)
+            lives = [Life.begin_unnamed(key, self._time, blob) for key, blob in keys]
+            self._keys_given += len(lives)
+            measured = centred(np.array(blobs))
+            table.add(lives, measured, blob_variance(measured), appearance.blank(len(lives)))
+
+    def _join_riders(self) -> None:
+        lives, pairs = self._table.lives, riders.pairs(self._table)
+        for mount, row in pairs.items():
+            lives[row].ride(lives[mount], self._time)
+        self._table.remove(pairs)
+
+    def _confirm(self) -> None:
+        """Give ids: a new one, or that of the track that followed the object before."""
+        for life in succession.confirm(self._table, self._time, self._size):
+            self.ids_given += 1
+            life.id = self.ids_given
 
     def _tracks(self) -> list[Track]:
-        if not self._lives:
+        lives, filters = self._table.lives, self._table.filters
+        if not lives:
             return []
-        boxes = np.minimum(np.maximum(self._filters.boxes(), 0), self._size * 2).tolist()
-        velocities = self._filters.mean[:, X_RATE : Y_RATE + 1].tolist()
+        boxes = np.minimum(np.maximum(filters.boxes(), 0), self._size * 2).tolist()
+        velocities = filters.mean[:, X_RATE : Y_RATE + 1].tolist()
         return [
-            Track(
-                life.key,
-                life.id,
-                life.label.winner,
-                life.score,
-                tuple(box),
-                (0.0, 0.0) if life.parked else tuple(velocity),
-                self._time - life.seen_at,
-                life.lost,
-                life.resting,
-                *results(life.polls),
-            )
-            for life, box, velocity in zip(self._lives, boxes, velocities, strict=True)
+            life.as_track(self._time, tuple(box), tuple(velocity))
+            for life, box, velocity in zip(lives, boxes, velocities, strict=True)
         ]

@@ -1,0 +1,161 @@
+"""Chooses close-ups for what only motion shows, and learns which of them work where."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from edged.vision.boxes import Boxes, as_boxes, iou, place_of
+from edged.vision.candidates import Candidates
+from edged.vision.framing import predict, side_of
+from edged.vision.mosaic import Size
+from edged.vision.pace import followed
+from edged.vision.tracking.kinds import kind_of
+from edged.vision.tracks import Track, Tracks
+from edged.vision.warps import SAME_OBJECT, CloseUp, Warp
+
+WARPS = (
+    Warp(),
+    Warp(widening=1.6),
+    *(Warp(side * turn) for turn in (30, 60, 90) for side in (1, -1)),
+    Warp(180),
+    *(Warp(side * turn) for turn in (120, 150) for side in (1, -1)),
+    Warp(widening=2.2),
+    Warp(widening=0.65),
+)
+"""The likeliest first. The model bears a lean of about 20 degrees."""
+
+EAGER_LOOKS = 3 * len(WARPS)  # that a track may have without success, before it has to wait...
+WAIT_SECONDS = 1.0  # ...this long for each further one
+PATIENCE = 0.35  # seconds for which a named track may go unrecognised before it gets any
+MIN_SIDE = 14.0  # picture pixels; nothing smaller can be named
+RETRIES = 2  # failures after which a warp that worked is no longer tried first
+LEAST_SCORE = 0.42  # with so many tries, a lower one comes up by chance
+ONLY_UPRIGHT = ("animal", "two-wheeler")  # what someone who is turned the wrong way passes for
+
+PLACES = (6, 4)
+MEMORY = 0.9  # what is left of a place's successes after each further one
+STATE_VERSION = 1
+
+
+class _Learned(msgspec.Struct):
+    version: int = STATE_VERSION
+    successes: dict[int, dict[Warp, float]] = {}
+    """By place, counted along the rows."""
+
+
+@dataclass
+class _Attempts:
+    """Those at one track."""
+
+    needed_since: float = math.inf
+    last_at: float = -math.inf
+    fruitless: int = 0
+    untried: list[Warp] = field(default_factory=list)
+    working: Warp | None = None
+    failures: int = 0
+    taught: set[tuple[int, Warp]] = field(default_factory=set)
+
+
+class Naming:
+    """One camera's."""
+
+    def __init__(self) -> None:
+        self.unsaved = False
+        self._learned = _Learned()
+        self._size = 1, 1
+        self._attempts: dict[int, _Attempts] = {}
+
+    def snapshot(self) -> bytes:
+        self.unsaved = False
+        return msgspec.msgpack.encode(self._learned)
+
+    def restore(self, snapshot: bytes) -> None:
+        self._learned = msgspec.msgpack.decode(snapshot, type=_Learned)
+
+    def plan(
+        self, time: float, size: Size, tracks: Tracks | None, room: int, found: Boxes
+    ) -> list[CloseUp]:
+        """At most `room` close-ups, of tracks that are not among what the plain look `found`."""
+        present = [track for track in followed(tracks, size) if track.moved and not track.lost]
+        self._attempts = {t.key: self._attempts.get(t.key) or _Attempts() for t in present}
+        ahead, self._size = time - tracks.time if tracks else 0.0, size
+        due = {track.key: predict(track, ahead) for track in present if self._is_due(track, time)}
+        for key, box in list(due.items()):
+            if (iou(as_boxes(box), found) > SAME_OBJECT).any():
+                self._attempts[key].working = None
+                del due[key]
+        keys = sorted(due, key=lambda key: self._attempts[key].last_at)[:room]
+        close_ups = []
+        for key in keys:
+            attempts = self._attempts[key]
+            count = room // len(keys) if attempts.fruitless < EAGER_LOOKS else 1
+            warps = self._next_warps(attempts, place_of(due[key], size, PLACES), count)
+            attempts.last_at = time
+            attempts.fruitless += len(warps)
+            attempts.failures += 1
+            close_ups += [CloseUp(key, due[key], warp) for warp in warps]
+        return close_ups
+
+    def judge(
+        self, close_ups: Sequence[CloseUp], shown: Mapping[int, Candidates], labels: Sequence[str]
+    ) -> list[Candidates]:
+        """Take what each close-up has `shown`, by its index. Returns the best for each track."""
+        best: dict[int, Candidates] = {}
+        for index in sorted(shown, key=lambda index: -shown[index].scores[0]):
+            (key, box, warp), found = close_ups[index], shown[index]
+            mistakable = warp.turn and kind_of(labels[found.classes[0]]) in ONLY_UPRIGHT
+            if key in best or mistakable or found.scores[0] < LEAST_SCORE:
+                continue
+            best[key], attempts, place = (
+                found,
+                self._attempts[key],
+                place_of(box, self._size, PLACES),
+            )
+            # Once may be chance, and one object that lingers must not outweigh all others.
+            if warp == attempts.working and (place, warp) not in attempts.taught:
+                attempts.taught.add((place, warp))
+                self._note_success(place, warp)
+            attempts.working, attempts.failures, attempts.fruitless = warp, 0, 0
+        return list(best.values())
+
+    def _is_due(self, track: Track, time: float) -> bool:
+        attempts = self._attempts[track.key]
+        attempts.needed_since = min(attempts.needed_since, time) if track.by_motion else math.inf
+        if attempts.failures > RETRIES:
+            attempts.working = None
+        if track.resting or side_of(track.box) < MIN_SIDE:
+            return False
+        if attempts.working is not None:
+            return True
+        if time - attempts.needed_since < (0 if track.unnamed else PATIENCE):
+            return False
+        return attempts.fruitless < EAGER_LOOKS or time - attempts.last_at >= WAIT_SECONDS
+
+    def _next_warps(self, attempts: _Attempts, place: int, count: int) -> list[Warp]:
+        warps = [] if attempts.working is None else [attempts.working]
+        if warps and not attempts.failures:
+            return warps
+        while len(warps) < count:
+            attempts.untried = attempts.untried or self._ranked(place)
+            if (warp := attempts.untried.pop(0)) not in warps:
+                warps.append(warp)
+        return warps
+
+    def _ranked(self, place: int) -> list[Warp]:
+        """What has worked at this place comes first, then what has worked nearest to it."""
+        merit = dict.fromkeys(WARPS, 0.0)
+        for other, successes in self._learned.successes.items():
+            distance = math.dist(divmod(place, PLACES[0]), divmod(other, PLACES[0]))
+            for warp in successes.keys() & merit.keys():
+                merit[warp] += successes[warp] / 4**distance
+        return sorted(WARPS, key=lambda warp: -merit[warp])
+
+    def _note_success(self, place: int, warp: Warp) -> None:
+        known = self._learned.successes.get(place, {})
+        successes = {other: MEMORY * amount for other, amount in known.items()}
+        self._learned.successes[place] = successes | {warp: successes.get(warp, 0.0) + 1}
+        self.unsaved = True

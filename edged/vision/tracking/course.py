@@ -1,0 +1,105 @@
+"""Whether something travels as a person or a vehicle does, and not as leaves, water or birds do."""
+
+from __future__ import annotations
+
+import math
+
+import msgspec
+
+from edged.vision.tracks import Box
+
+# Lengths are the side of a square as large as the object's largest box.
+TRAVELLED = 1.0  # lengths that make it an object, with a name or without
+UNDER_WAY = 0.33  # of that and of the seconds that it takes; from there it is worth naming
+LONGEST = 0.3  # of the picture's shorter side; what is larger could never go a length
+LEAST_STEPS = 2
+SECONDS = (0.35, 2.0)  # of steady travel: the least and the most that are asked for
+SECONDS_BY_SIZE = 0.16  # over its length in picture heights; what is small and brief has wings
+SAME_SIZE = 1.5  # times as long or short as at the last step
+FASTEST = 7.0  # lengths a second: a sprinter, or a car at 70 km/h
+STUMBLE = 0.5  # what is left of its progress after a step that does not fit
+LEAST_AREA = 0.002  # of the picture, for an object without a name
+EXCUSED = 0.3  # of its steps; with so many explained as something else, it is not reported
+
+
+class Course(msgspec.Struct, array_like=True):
+    """The path of a blob."""
+
+    seen_at: float
+    box: Box
+    length: float
+    origin: tuple[float, float]
+    heading: tuple[float, float] = (0.0, 0.0)
+    """Its recent velocity, in pixels a second."""
+    progress: float = 0.0
+    """Pixels gone in steps that kept to its size and its heading."""
+    steps: float = 0.0
+    seconds: float = 0.0
+    sightings: int = 1
+    excuses: int = 0
+
+    @classmethod
+    def begin(cls, time: float, box: Box) -> Course:
+        return cls(time, box, length_of(box), centre(box))
+
+    def extend(self, time: float, box: Box, at_border: bool, excused: bool, missed: bool) -> None:
+        """A blob `at_border` may change its size, as it comes into view or leaves."""
+        seconds, length, before = (
+            max(time - self.seen_at, 1e-3),
+            length_of(box),
+            length_of(self.box),
+        )
+        (x, y), (from_x, from_y) = centre(box), centre(self.box)
+        velocity = (x - from_x) / seconds, (y - from_y) / seconds
+        speed, usual = math.hypot(*velocity), math.hypot(*self.heading)
+        self.length = max(self.length, length)
+        same_size = at_border or 1 / SAME_SIZE < length / before < SAME_SIZE
+        if missed or speed > FASTEST * self.length or not same_size:
+            self.seconds *= STUMBLE
+            self.progress *= STUMBLE
+            self.steps *= STUMBLE
+        else:
+            along = velocity[0] * self.heading[0] + velocity[1] * self.heading[1]
+            self.progress = max(self.progress + seconds * (along / usual if usual else speed), 0)
+            self.steps += 1
+            self.seconds += seconds
+        self.heading = (self.heading[0] + velocity[0]) / 2, (self.heading[1] + velocity[1]) / 2
+        self.seen_at, self.box = time, box
+        self.sightings += 1
+        self.excuses += excused
+
+    def _proof(self, size: tuple[int, int]) -> float:
+        """From 0 to 1 and beyond: how much of the way and of the time it has behind it."""
+        pixels = min(self.progress, math.dist(self.origin, centre(self.box)))
+        lengths = pixels / min(self.length, LONGEST * min(size))
+        seconds = min(max(SECONDS_BY_SIZE * min(size) / self.length, SECONDS[0]), SECONDS[1])
+        return min(lengths / TRAVELLED, self.seconds / seconds)
+
+    def is_under_way(self, size: tuple[int, int]) -> bool:
+        return self.steps >= LEAST_STEPS and self._proof(size) >= UNDER_WAY
+
+    def is_an_object(self, size: tuple[int, int]) -> bool:
+        return (
+            self.steps >= LEAST_STEPS
+            and self._proof(size) >= 1
+            and self.length**2 >= LEAST_AREA * size[0] * size[1]
+            and self.excuses < EXCUSED * self.sightings
+        )
+
+    def transform(self, scale: tuple[float, float], shift: tuple[float, float]) -> None:
+        self.box = transformed(self.box, scale, shift)
+        self.origin = transformed((*self.origin, *self.origin), scale, shift)[:2]
+        self.length *= scale[1]
+
+
+def centre(box: Box) -> tuple[float, float]:
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+
+
+def transformed(box: Box, scale: tuple[float, float], shift: tuple[float, float]) -> Box:
+    (across, down), (x, y) = scale, shift
+    return box[0] * across + x, box[1] * down + y, box[2] * across + x, box[3] * down + y
+
+
+def length_of(box: Box) -> float:
+    return max(math.sqrt((box[2] - box[0]) * (box[3] - box[1])), 1.0)

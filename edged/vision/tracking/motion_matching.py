@@ -1,0 +1,137 @@
+"""What the gate's blobs say about each track, and which of them belong to no track."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from edged.vision.activity import Activity
+from edged.vision.boxes import Floats, areas, as_boxes, coverage, intersections, iou
+from edged.vision.moving_objects import join_parts
+from edged.vision.tracking.lifecycle import SEEN_STILL, Life, Stirring
+from edged.vision.tracks import Box
+
+MOST_BLOBS = 32  # the largest
+MARGIN = 0.15  # spans around a box in which motion is still that object's
+EXPLAINED = 0.5  # of a blob lies in tracks' boxes, or of a track's box in the blob
+TALLEST = 2.0  # times an object's height; a taller blob is something else that passes
+OWN_BLOB = 0.3  # intersection over union
+LEAST_STIR = 0.04  # of a box; less motion in it is noise
+
+REACH = 1.5  # standard deviations by which a box is moved to meet a blob
+FARTHEST = 1.2  # spans; the most of that
+WHOLE = 0.35  # intersection over union from which a blob is all of its object
+PART = 0.6  # of a blob lies in the box of the object that it is a part of
+LEAST_PART = 0.03  # of that box
+PULL = 0.7  # of the way across by which parts draw a moving box to their middle
+LEAST_SIDE = 0.012  # of the picture's longer side, for a blob that starts a track
+
+
+class Carry(NamedTuple):
+    """Where motion puts a track that the model did not see."""
+
+    row: int
+    box: Box
+    whole: bool
+    """The box is a blob's, not the track's own moved onto some of its parts."""
+    excused: bool
+
+
+class MotionEvidence:
+    """One frame's."""
+
+    def __init__(self, activity: Activity, ignored: list[Box], size: tuple[int, int]) -> None:
+        self._blobs = activity.blobs[:MOST_BLOBS]
+        self._stopped = activity.stopped
+        self._excuses = as_boxes([*ignored, *activity.blobs[activity.shadows].tolist()])
+        self._size = size
+        self._free = self._blobs
+
+    def stirrings(self, boxes: Floats) -> list[Stirring]:
+        """The motion in each of these boxes."""
+        blobs = self._blobs
+        if not len(blobs):
+            return [Stirring()] * len(boxes)
+        shared, own_areas = intersections(boxes, blobs), areas(boxes)[:, None]
+        modest = blobs[:, 3] - blobs[:, 1] < TALLEST * (boxes[:, 3] - boxes[:, 1])[:, None]
+        own = (shared > OWN_BLOB * (own_areas + areas(blobs) - shared)).any(axis=1)
+        covered = (shared * modest / own_areas).sum(axis=1) > EXPLAINED
+        within = (shared * (shared > PART * areas(blobs)) / own_areas).sum(axis=1) > LEAST_STIR
+        return [Stirring(*row) for row in np.column_stack([own, covered, within]).tolist()]
+
+    def explain(self, lives: list[Life], boxes: Floats) -> None:
+        """Set aside the blobs of these tracks, which need none."""
+        if not (lives and len(self._free)):
+            return
+        blobs, moved = self._free, np.array([life.moved for life in lives])
+        inside = (coverage(blobs, _with_margin(boxes)) * moved).sum(axis=1)
+        shared = intersections(blobs, boxes)
+        # What passes in front of a parked car is not that car.
+        alike = shared > EXPLAINED * np.where(moved, areas(boxes), areas(blobs)[:, None])
+        alike &= shared > EXPLAINED * areas(boxes)
+        self._free = blobs[(inside < EXPLAINED) & ~alike.any(axis=1)]
+
+    def carry(self, lives: Mapping[int, Life], boxes: Floats, errors: Floats) -> list[Carry]:
+        """Give the remaining blobs to these tracks, by row. `errors` are in spans."""
+        self._free = join_parts(self._free) if len(self._free) > 1 else self._free
+        carries = []
+        for row in sorted(lives, key=lambda row: lives[row].claim):
+            life, box = lives[row], boxes[row]
+            if carried := self._whole(row, box, errors[row]) or self._parts(row, life, box):
+                carries.append(carried)
+        return carries
+
+    def newcomers(self, taken: Floats) -> list[Box]:
+        """The blobs that are left, largest first, and lie in none of these boxes."""
+        blobs = self._free
+        if len(blobs):
+            large = np.sqrt(areas(blobs)) >= LEAST_SIDE * max(self._size)
+            blobs = blobs[large & (coverage(blobs, _with_margin(taken)).sum(axis=1) < EXPLAINED)]
+        return list(map(tuple, blobs.tolist()))
+
+    def _whole(self, row: int, box: Floats, error: float) -> Carry | None:
+        if not len(blobs := self._free):
+            return None
+        reach = min(REACH * error, FARTHEST) * max(box[2:] - box[:2])
+        apart = (blobs[:, :2] + blobs[:, 2:] - box[:2] - box[2:]) / 2
+        distance = np.hypot(*apart.T)[:, None]
+        moved = box + np.tile(apart * np.minimum(reach / np.maximum(distance, 1), 1), 2)
+        fits = iou(np.clip(moved, 0, self._size * 2), blobs).diagonal()
+        if fits.max() < WHOLE:
+            return None
+        best = int((fits + iou(box[None], blobs)[0] - (fits < WHOLE) * 2).argmax())
+        own = coverage(blobs, moved[[best]])[:, 0] > PART
+        own[best] = True
+        self._free, blob = blobs[~own], _union(blobs[own])
+        return Carry(row, tuple(blob.tolist()), True, self._is_excused(blob))
+
+    def _parts(self, row: int, life: Life, box: Floats) -> Carry | None:
+        """In the dark, or while someone sits, only a face or an arm shows."""
+        if life.lost or not life.moved:
+            return None
+        inside = coverage(self._free, _with_margin(box[None]))[:, 0] > PART
+        parts = self._free[inside]
+        if areas(parts).sum() < LEAST_PART * areas(box[None])[0]:
+            standing = life.id and (iou(box[None], as_boxes(self._stopped)) > WHOLE).any()
+            return Carry(row, tuple(box.tolist()), False, False) if standing else None
+        self._free = self._free[~inside]
+        beyond = _union(parts) - box
+        shift = np.minimum(beyond[:2], 0) + np.maximum(beyond[2:], 0)
+        if life.stay < SEEN_STILL:  # or nothing would tell that it has slowed down
+            shift[0] += PULL * ((beyond[0] + beyond[2]) / 2 - shift[0])
+        return Carry(row, tuple((box + np.tile(shift, 2)).tolist()), False, False)
+
+    def _is_excused(self, blob: Floats) -> bool:
+        return bool(len(self._excuses) and iou(blob[None], self._excuses).max() > OWN_BLOB)
+
+
+def _union(boxes: Floats) -> Floats:
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+
+def _with_margin(boxes: Floats) -> Floats:
+    margin = MARGIN * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True, initial=0)
+    grown: Floats = boxes + margin * (-1, -1, 1, 1)
+    return grown

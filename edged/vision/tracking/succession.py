@@ -1,0 +1,123 @@
+"""Finds the track that a new one is the continuation of, so that one object keeps one id."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from edged.vision.boxes import as_boxes, coverage, iou
+from edged.vision.tracking.course import centre
+from edged.vision.tracking.kinds import kind_of, traits_of
+from edged.vision.tracking.lifecycle import Life, span
+from edged.vision.tracking.table import TrackTable
+from edged.vision.tracks import Box
+
+SAME_PLACE = 0.3  # intersection over union
+NEAR = 0.5  # spans between where one vanished and the other appeared...
+PACE = 0.6  # ...and this many more for each second between...
+FARTHEST = 1.5  # ...up to this many
+SAME_SIZE = 1.7
+UNCOVERED = 0.8  # of the old box lies in the new one
+INSIDE = 0.1  # spans from the picture's border; nearer to it, objects really come and go
+WELL_INSIDE = 0.4
+LEAST_LIKENESS = -0.1
+
+
+def confirm(table: TrackTable, time: float, size: tuple[int, int]) -> list[Life]:
+    """Let each track that has proved itself replace those before it. Returns who has no id yet."""
+    confirmed, replaced = [], set[int]()
+    for row, life in enumerate(table.lives):
+        if life.id is not None or life.seen_at < time or row in replaced:
+            continue
+        before = _predecessors(table, row, size, replaced)
+        if before is not None:
+            for old in before:
+                life.succeed(table.lives[old])
+            replaced.update(before)
+            confirmed.append(life)
+    table.remove(replaced)
+    return [life for life in confirmed if life.id is None]
+
+
+def _predecessors(
+    table: TrackTable, row: int, size: tuple[int, int], replaced: set[int]
+) -> list[int] | None:
+    """The one that it continues is last. None if it has not proved itself."""
+    life, before = table.lives[row], []
+    if life.course:
+        if not life.course.is_an_object(size) or _named_at(table, row):
+            return None
+    else:
+        if (mover := _carried_at(table, row)) is not None and mover not in replaced:
+            before.append(mover)
+            life.back_up(table.lives[mover])
+            if life.born_at == life.seen_at:
+                table.filters.copy_rates(mover, row)
+        if not life.deserves_id():
+            return None
+    if not any(table.lives[old].id for old in before):
+        before += [old for old in _vanished_near(table, row, size) if old not in replaced][:1]
+    return before
+
+
+def _carried_at(table: TrackTable, row: int) -> int | None:
+    """The track that motion alone has brought to where this one is."""
+    rows = [
+        other
+        for other, life in enumerate(table.lives)
+        if life.by_motion and not life.lost and (life.moved or (life.course and life.course.steps))
+    ]
+    if not rows:
+        return None
+    boxes = table.filters.boxes()
+    overlaps = iou(boxes[[row]], boxes[rows])[0]
+    return rows[int(overlaps.argmax())] if overlaps.max() > SAME_PLACE else None
+
+
+def _named_at(table: TrackTable, row: int) -> bool:
+    """Whether the model has just seen something where this unnamed track is."""
+    now, boxes = table.lives[row].seen_at, table.filters.boxes()
+    named = [life.moved and not life.by_motion and life.seen_at == now for life in table.lives]
+    return bool((iou(boxes[[row]], boxes[named]) > SAME_PLACE).any())
+
+
+def _vanished_near(table: TrackTable, row: int, size: tuple[int, int]) -> list[int]:
+    """Those who went out of sight about where this one appeared, the nearest first."""
+    heir = table.lives[row]
+    if traits_of(heir.label.winner).rigid or _at_border(heir.origin, size):
+        return []
+    distances = {
+        other: distance
+        for other, life in enumerate(table.lives)
+        if life.id and (distance := _distance(life, heir, size)) < 1
+    }
+    gallery = table.gallery
+    return [
+        other
+        for other in sorted(distances, key=distances.__getitem__)
+        if gallery.likeness(np.array([other]), gallery.looks[[row]]) > LEAST_LIKENESS
+    ]
+
+
+def may_return(life: Life, size: tuple[int, int]) -> bool:
+    rigid = traits_of(life.label.winner).rigid
+    return life.id is not None and not (rigid or _at_border(life.box, size, WELL_INSIDE))
+
+
+def _distance(old: Life, heir: Life, size: tuple[int, int]) -> float:
+    """As a share of how far it may have gone unseen; infinite if it cannot be the same."""
+    akin = old.unnamed or kind_of(old.label.winner) == kind_of(heir.label.winner)
+    missing = old.lost or old.missed
+    if not (akin and missing and old.seen_at <= heir.born_at) or _at_border(old.box, size):
+        return math.inf
+    # Only its upper part may have shown, over a wall or in the dark.
+    uncovered = coverage(as_boxes(old.box), as_boxes(heir.origin))[0, 0] > UNCOVERED
+    if not 1 / SAME_SIZE < span(heir.origin) / span(old.box) < SAME_SIZE * (1 + uncovered / 2):
+        return math.inf
+    reach = min(NEAR + PACE * (heir.born_at - old.seen_at), FARTHEST) * span(old.box)
+    return math.dist(centre(old.box), centre(heir.origin)) / reach
+
+
+def _at_border(box: Box, size: tuple[int, int], spans: float = INSIDE) -> bool:
+    return min(box[0], box[1], size[0] - box[2], size[1] - box[3]) < spans * span(box)
