@@ -50,8 +50,34 @@ class Replay:
         camera["source"] = str(self.clip()) if self.clip else camera["source"]
         for rule in camera["rules"]:
             rule["points"] = (np.array(rule["points"]) * self.share).tolist()
-        events = _replay(camera, folder, self.backend)
+        events = replay_camera(camera, folder, self.backend)
         return score_replay(self.scene, events, folder, fps=self.fps, zoom=self.zoom)
+
+
+@dataclass(frozen=True)
+class RandomZones:
+    """Loitering on PETS, in four-sided zones anywhere on the ground, with limits of 3 to 8 s."""
+
+    count: int
+    fps: float
+
+    def run(self, folder: Path) -> Scores:
+        random, rules = np.random.default_rng(0), []
+        for number in range(self.count):
+            sides = random.uniform(0.2, 0.5, 2)
+            corner = random.uniform((0, 0.2), (1, 0.9) - sides)
+            points = corner + sides * _WHOLE_PICTURE + random.uniform(-0.04, 0.04, (4, 2))
+            rules.append(
+                {
+                    "name": f"zone{number}",
+                    "type": "loiter",
+                    "labels": ["person"],
+                    "seconds": int(random.integers(3, 9)),
+                    "points": points.clip(0, 1).round(3).tolist(),
+                }
+            )
+        events = replay_camera(scene_camera("pets") | {"fps": self.fps, "rules": rules}, folder)
+        return score_replay("pets", events, folder, fps=self.fps, rules=rules)
 
 
 @dataclass(frozen=True)
@@ -63,7 +89,9 @@ class Quiet:
 
     def run(self, folder: Path) -> Scores:
         rules = [{**rule, "labels": self.labels} for rule in _TRAPS]
-        return score_replay(None, _replay({"source": str(self.clip()), "rules": rules}, folder))
+        return score_replay(
+            None, replay_camera({"source": str(self.clip()), "rules": rules}, folder)
+        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +104,7 @@ class Motorway:
         rules = [{"name": "road", "type": "line", "points": [[0, 0.46], [1, 0.46]]}]
         source = str(data("data/clips/motorway.mp4"))
         return score_replay(
-            None, _replay({"source": source, "fps": self.fps, "rules": rules}, folder)
+            None, replay_camera({"source": source, "fps": self.fps, "rules": rules}, folder)
         )
 
 
@@ -93,7 +121,7 @@ class GivenDetections:
         return score_tracks(files / "gt.txt", rows)
 
 
-CASES: dict[str, Replay | Quiet | Motorway | GivenDetections] = {
+CASES: dict[str, Replay | RandomZones | Quiet | Motorway | GivenDetections] = {
     "pets": Replay("pets"),
     "pets-tflite": Replay("pets", backend="tflite"),
     "pets-5fps": Replay("pets", fps=5),
@@ -104,6 +132,7 @@ CASES: dict[str, Replay | Quiet | Motorway | GivenDetections] = {
         zoom=footage.CORNER_SIZE[0] / 768,
         share=tuple(np.divide(footage.CORNER_SIZE, footage.FULL_HD)),
     ),
+    "pets-zones": RandomZones(40, fps=5),
     "stadtmitte": Replay("stadtmitte"),
     "one-by-one": Replay("one-by-one"),
     "motorway": Motorway(10),
@@ -118,7 +147,7 @@ CASES: dict[str, Replay | Quiet | Motorway | GivenDetections] = {
 }
 
 
-def _replay(camera: dict[str, Any], folder: Path, backend: str = "cpu") -> Path:
+def replay_camera(camera: dict[str, Any], folder: Path, backend: str = "cpu") -> Path:
     """Leaves the tracks in the folder, and returns the file of events."""
     config, events = folder / "edged.yaml", folder / "events.jsonl"
     config.write_text(json.dumps({"cameras": {"camera": camera}, "detector": {"backend": backend}}))

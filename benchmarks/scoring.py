@@ -32,8 +32,9 @@ _LABELLED_SCENES = {
 
 
 @cache
-def _scorer() -> Any:
-    spec = importlib.util.spec_from_file_location("score", data("tools/score.py"))
+def tool(name: str) -> Any:
+    """One of the test data's scorers, which share no code with edged."""
+    spec = importlib.util.spec_from_file_location(name, data(f"tools/{name}.py"))
     assert spec is not None
     assert spec.loader is not None
     module = importlib.util.module_from_spec(spec)
@@ -50,7 +51,7 @@ def scene_camera(scene: str) -> dict[str, Any]:
 
 def score_tracks(truth: Path, tracks: Any, step: int = 1) -> Scores:
     """`hota`, `idf1`, `mota` and `switches` of an array of MOTChallenge rows."""
-    scores: Scores = _scorer().score_tracks(_scorer().read_mot(truth), tracks, step)
+    scores: Scores = tool("score").score_tracks(tool("score").read_mot(truth), tracks, step)
     return scores
 
 
@@ -61,21 +62,22 @@ def score_replay(
     *,
     fps: float | None = None,
     zoom: float = 1.0,
+    rules: list[dict[str, Any]] | None = None,
 ) -> Scores:
     """Score the `--events` file and the `--mot` folder of a one-camera replay.
 
     Every scene gets `alarms`, the number of events, and a count for each type, as `line_alarms`.
     A labelled one also gets `line_f1`, `line_false` and `line_missed`, the same for `loiter`, and
     with `mot` the scores of its tracks. `fps` is the rate analysed, if it is not the scene's own;
-    `zoom` is the size at which the labelled picture was shown.
+    `zoom` is the size at which the labelled picture was shown, and `rules` replace its own.
     """
     raised = [json.loads(line) for line in events.read_text().splitlines()]
     scores: Scores = {"alarms": len(raised), **Counter(f"{e['type']}_alarms" for e in raised)}
     if scene not in _LABELLED_SCENES:
         return scores
-    labels, camera, scorer = _LABELLED_SCENES[scene], scene_camera(scene), _scorer()
+    labels, camera, scorer = _LABELLED_SCENES[scene], scene_camera(scene), tool("score")
     truth = scorer.read_mot(data(labels.path))
-    by_type = scorer.score_alarms(truth, raised, camera["rules"], labels.size, labels.fps)
+    by_type = scorer.score_alarms(truth, raised, rules or camera["rules"], labels.size, labels.fps)
     for kind, figures in by_type.items():
         scores |= {f"{kind}_{name}": value for name, value in figures.items()}
     if mot is not None:

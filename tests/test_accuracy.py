@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import tracker
+from benchmarks import sites, tracker
 from benchmarks.accuracy import CASES
 
 FLOORS = {
@@ -13,6 +13,7 @@ FLOORS = {
     "pets-5fps": {"hota": 64.5, "idf1": 86, "line_f1": 0.975, "loiter_f1": 0.94},
     "pets-night": {"hota": 62, "line_f1": 0.96},
     "pets-corner": {"hota": 62, "line_f1": 0.96},
+    "pets-zones": {"loiter_f1": 0.95},
     "stadtmitte": {"hota": 60, "line_f1": 0.9},
     "motorway-5fps": {"line_alarms": 10},
     "MOT17-02": {"hota": 52},
@@ -36,6 +37,22 @@ def test_accuracy(name, tmp_path):
     assert floors or exactly
     assert {key: scores[key] for key, floor in floors.items() if scores[key] < floor} == {}
     assert {key: scores[key] for key in exactly} == exactly
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("lobby-a", "lobby-b", "infrared-gate", "dark-walker", "narrow-d1", "overhead-cars"),
+        *("sitter", "birds", "water", "quiet-street", "bus-passes", "pan"),
+    ],
+)
+def test_a_hard_view_gives_the_alarms_that_are_due_and_no_other(name, tmp_path):
+    marks = sites.run(name, "plain", tmp_path)
+    assert (marks.missed, marks.false) == (0, 0)
+
+
+def test_a_shaking_mast_misses_next_to_no_car(tmp_path):
+    assert sites.run("shaking", "plain", tmp_path).f1 >= 0.95
 
 
 def run_tracker(folder, text):

@@ -91,7 +91,7 @@ class Detect(Stage):
                 return None if activity is None else moving_objects(activity.blobs, frame.size)
             found = Detections(as_boxes([]), np.zeros(0, np.float32), [], as_boxes([]))
             if tiles != []:
-                found = self._look(*_lay_out(tiles, frame.size, detectors), frame, picture)
+                found = self._look(*_lay_out(tiles, frame.size, detectors), frame, picture, tracks)
             if tiles and activity is not None and tracks is not None:
                 found.scores = rescore(found, activity.blobs, tracks)
             self._look_closer(detectors.by_canvas[-1], frame, picture, tracks, found)
@@ -108,17 +108,26 @@ class Detect(Stage):
     def _only_motion(self) -> bool:
         return self._config.detector.model == MOTION_DETECTOR
 
-    def _detect(self, detector: Detector, canvas: Pixels) -> tuple[Candidates, Candidates]:
+    def _detect(
+        self, detector: Detector, canvas: Pixels, tracks: Tracks | None
+    ) -> tuple[Candidates, Candidates]:
         """The candidates of the labels that are tracked, and the clear ones of the others."""
         tracked = np.array([label in self._tracked for label in detector.labels])
-        groups = (np.flatnonzero(tracked), MIN_SCORE), (np.flatnonzero(~tracked), IGNORED_SCORE)
+        # They matter only to excuse motion, and reading them has its cost.
+        other = ~tracked & bool(tracks and any(track.unnamed for track in tracks.items))
+        groups = (np.flatnonzero(tracked), MIN_SCORE), (np.flatnonzero(other), IGNORED_SCORE)
         wanted, others = (Candidates(*found) for found in detector.detect_each(canvas, groups))
         return wanted, others
 
     def _look(
-        self, detector: Detector, mosaic: Mosaic, frame: Frame, picture: Picture
+        self,
+        detector: Detector,
+        mosaic: Mosaic,
+        frame: Frame,
+        picture: Picture,
+        tracks: Tracks | None,
     ) -> Detections:
-        raw, others = self._detect(detector, mosaic.render(picture, detector.padding))
+        raw, others = self._detect(detector, mosaic.render(picture, detector.padding), tracks)
         kinds = kinds_of(detector.labels)
         sifted = sift(raw, mosaic, kinds)
         frame.count("bad_boxes", sifted.bad)
@@ -149,7 +158,9 @@ class Detect(Stage):
         if not close_ups:
             return
         frame.count("close_ups", len(close_ups))
-        raw, others = self._detect(detector, warps.render(close_ups, picture, detector.padding))
+        raw, others = self._detect(
+            detector, warps.render(close_ups, picture, detector.padding), tracks
+        )
         for index, other in warps.place(others, close_ups, size).items():
             if not close_ups[index].warp.turn:
                 found.ignored.append(tuple(other.boxes[0].tolist()))

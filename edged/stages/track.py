@@ -14,6 +14,7 @@ from edged.models.classifying.assignments import assign_all
 from edged.stages.per_camera import PerCamera
 from edged.vision.attributes import Opinions
 from edged.vision.detections import Detections
+from edged.vision.masks import Polygons
 from edged.vision.recognition import Recognition
 from edged.vision.rules.rulebook import RuleBook
 from edged.vision.rules.schedule import is_plausible
@@ -39,6 +40,9 @@ class _CameraState:
         self.saved_ids = 0
         self.unsaved = False
 
+    def mask(self, masks: Polygons) -> None:
+        self.rules.overlook(self.tracker.mask(masks))
+
 
 class TrackStage(Stage):
     inputs = {
@@ -58,6 +62,7 @@ class TrackStage(Stage):
         for name, state in self._cameras.follow(config.cameras).items():
             fps = config.cameras[name].fps
             state.rules.configure(_rules(config, name), config.timezone, fps, self._refinements)
+            state.mask(config.cameras[name].masks)
 
     def restore(self, camera: str, state: bytes) -> None:
         if camera not in self._config.cameras:
@@ -66,6 +71,7 @@ class TrackStage(Stage):
         restored = self._cameras[camera]
         restored.tracker = Tracker.from_snapshot(saved.tracker)
         restored.rules.restore(saved.rules)
+        restored.mask(self._config.cameras[camera].masks)
         self._clock_reported |= saved.clock_reported
 
     def process(
@@ -90,7 +96,10 @@ class TrackStage(Stage):
 
     def _start_camera(self, name: str) -> _CameraState:
         config, fps = self._config, self._config.cameras[name].fps
-        return _CameraState(RuleBook(_rules(config, name), config.timezone, fps, self._refinements))
+        rules = RuleBook(_rules(config, name), config.timezone, fps, self._refinements)
+        state = _CameraState(rules)
+        state.mask(config.cameras[name].masks)
+        return state
 
     def _check_clock(self, frame: Frame) -> None:
         wrong = not is_plausible(frame.wall_time)

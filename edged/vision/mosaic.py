@@ -26,7 +26,7 @@ MAX_FIXED_ZOOM = 1.6  # the same on a canvas that costs as much however it is fi
 MERGE_COST = 1.1  # two tiles become one if that takes at most this many times their pixels
 NEARLY = 0.8  # of a scale; it serves as well
 EDGE = 4.5  # canvas pixels; a box this near a tile's edge may be cut by it
-DARK = 40  # mean level of a tile under which it is brightened
+DARK = 25  # mean level of a tile under which it is brightened
 MAX_GAIN = 5.0  # of contrast; more shows only noise
 
 
@@ -54,7 +54,9 @@ class Tile(NamedTuple):
 
     def shows(self, other: Tile) -> bool:
         """Whether the other tile would add nothing."""
-        return self.join(other._replace(scale=NEARLY * other.scale)) == self
+        across = self.left <= other.left and other.right <= self.right
+        down = self.top <= other.top and other.bottom <= self.bottom
+        return across and down and NEARLY * other.scale <= self.scale
 
     def join(self, other: Tile) -> Tile:
         return Tile(
@@ -83,6 +85,8 @@ def merge(tiles: Sequence[Tile]) -> list[Tile]:
 def _cost_of_joining(a: Tile, b: Tile) -> float:
     """The pixels of one tile for both, over those of the two."""
     if a.right < b.left - (b.right - b.left) or b.right < a.left - (a.right - a.left):
+        return math.inf
+    if a.bottom < b.top - (b.bottom - b.top) or b.bottom < a.top - (a.bottom - a.top):
         return math.inf
     return 0.0 if a.shows(b) or b.shows(a) else a.join(b).pixels / (a.pixels + b.pixels)
 

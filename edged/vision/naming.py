@@ -10,30 +10,36 @@ import msgspec
 
 from edged.vision.boxes import Boxes, as_boxes, iou, place_of
 from edged.vision.candidates import Candidates
+from edged.vision.context import MOVING_POWER
 from edged.vision.framing import predict, side_of
 from edged.vision.mosaic import Size
 from edged.vision.pace import followed
 from edged.vision.tracking.kinds import kind_of
-from edged.vision.tracks import Track, Tracks
+from edged.vision.tracks import Box, Track, Tracks
 from edged.vision.warps import SAME_OBJECT, CloseUp, Warp
 
 WARPS = (
     Warp(),
     Warp(widening=1.6),
-    *(Warp(side * turn) for turn in (30, 60, 90) for side in (1, -1)),
+    *(Warp(side * turn) for turn in (30, 60) for side in (1, -1)),
+    Warp(widening=2.3),
+    Warp(90),
+    Warp(-90),
     Warp(180),
     *(Warp(side * turn) for turn in (120, 150) for side in (1, -1)),
-    Warp(widening=2.2),
     Warp(widening=0.65),
 )
 """The likeliest first. The model bears a lean of about 20 degrees."""
 
+LIKELY = 9  # of them; the others are tried only every second round
 EAGER_LOOKS = 3 * len(WARPS)  # that a track may have without success, before it has to wait...
-WAIT_SECONDS = 1.0  # ...this long for each further one
+WAIT_SECONDS = 0.5  # ...this long for each further pair
 PATIENCE = 0.35  # seconds for which a named track may go unrecognised before it gets any
-MIN_SIDE = 14.0  # picture pixels; nothing smaller can be named
+MIN_SIDE = 28.0  # picture pixels; anything smaller passes for a person when it is turned
 RETRIES = 2  # failures after which a warp that worked is no longer tried first
 LEAST_SCORE = 0.42  # with so many tries, a lower one comes up by chance
+UPSIDE_DOWN_SCORE = 0.55
+PROMISING = 0.25  # a warp that scores this is tried again at once
 ONLY_UPRIGHT = ("animal", "two-wheeler")  # what someone who is turned the wrong way passes for
 
 PLACES = (6, 4)
@@ -55,6 +61,7 @@ class _Attempts:
     last_at: float = -math.inf
     fruitless: int = 0
     untried: list[Warp] = field(default_factory=list)
+    rounds: int = 0
     working: Warp | None = None
     failures: int = 0
     taught: set[tuple[int, Warp]] = field(default_factory=set)
@@ -88,11 +95,13 @@ class Naming:
             if (iou(as_boxes(box), found) > SAME_OBJECT).any():
                 self._attempts[key].working = None
                 del due[key]
-        keys = sorted(due, key=lambda key: self._attempts[key].last_at)[:room]
+        keys = (
+            sorted(due, key=lambda key: self._urgency(key, due[key], time))[-room:] if room else []
+        )
         close_ups = []
         for key in keys:
             attempts = self._attempts[key]
-            count = room // len(keys) if attempts.fruitless < EAGER_LOOKS else 1
+            count = min(room // len(keys), room if attempts.fruitless < EAGER_LOOKS else 2)
             warps = self._next_warps(attempts, place_of(due[key], size, PLACES), count)
             attempts.last_at = time
             attempts.fruitless += len(warps)
@@ -107,8 +116,14 @@ class Naming:
         best: dict[int, Candidates] = {}
         for index in sorted(shown, key=lambda index: -shown[index].scores[0]):
             (key, box, warp), found = close_ups[index], shown[index]
-            mistakable = warp.turn and kind_of(labels[found.classes[0]]) in ONLY_UPRIGHT
-            if key in best or mistakable or found.scores[0] < LEAST_SCORE:
+            kind = kind_of(labels[found.classes[0]])
+            if kind == "vehicle" and not warp.turn:
+                found = found._replace(scores=found.scores**MOVING_POWER)
+            if key in best or (warp.turn and kind in ONLY_UPRIGHT):
+                continue
+            if found.scores[0] < (LEAST_SCORE if abs(warp.turn) <= 90 else UPSIDE_DOWN_SCORE):
+                if found.scores[0] >= PROMISING and warp not in self._attempts[key].untried[:1]:
+                    self._attempts[key].untried.insert(0, warp)
                 continue
             best[key], attempts, place = (
                 found,
@@ -121,6 +136,10 @@ class Naming:
                 self._note_success(place, warp)
             attempts.working, attempts.failures, attempts.fruitless = warp, 0, 0
         return list(best.values())
+
+    def _urgency(self, key: int, box: Box, time: float) -> float:
+        """What is large is the likelier to be named, and the sooner gone."""
+        return min(time - self._attempts[key].last_at, WAIT_SECONDS) * side_of(box)
 
     def _is_due(self, track: Track, time: float) -> bool:
         attempts = self._attempts[track.key]
@@ -140,7 +159,9 @@ class Naming:
         if warps and not attempts.failures:
             return warps
         while len(warps) < count:
-            attempts.untried = attempts.untried or self._ranked(place)
+            if not attempts.untried:
+                attempts.rounds += 1
+                attempts.untried = self._ranked(place)[: LIKELY if attempts.rounds % 2 else None]
             if (warp := attempts.untried.pop(0)) not in warps:
                 warps.append(warp)
         return warps

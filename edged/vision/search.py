@@ -27,6 +27,7 @@ from edged.vision.tracks import Box, Track, Tracks
 
 EASY_TRAVEL = 0.2  # of its longer side: the most that a clear, lone object goes between looks
 RECHECK_SECONDS = 0.45  # between looks at a lost object, or a resting one that motion touches
+ASTIR = 0.4  # intersection over union with blobs, from which a resting object may be setting off
 OWN_BLOB_AREA = 3.5  # times a track's; a larger blob is more than that object and its shadow
 OWN_BLOB_IOU = 0.15
 STRAYED = 0.92  # of its own blob; with less in the tiles, an object is not where it should be
@@ -90,7 +91,7 @@ class Search:
         around = as_boxes([tile[:4] for tile in tiles])
         in_clear = _in_clear(boxes, around, self._size)
         overlaps = iou(boxes, activity.blobs)
-        touched = (overlaps.sum(axis=1) > 0).tolist()
+        touched = overlaps.sum(axis=1).tolist()
         strays = _strays(boxes, around, activity.blobs, overlaps)
         due = []
         for index, track in enumerate(present):
@@ -146,11 +147,11 @@ class Search:
         return True
 
 
-def _is_due(track: Track, waited: float, touched: bool, in_clear: bool) -> bool:
+def _is_due(track: Track, waited: float, touched: float, in_clear: bool) -> bool:
     if track.resting:
-        return touched and waited >= RECHECK_SECONDS
+        return touched > 0 and waited >= (RECHECK_SECONDS if touched < ASTIR else LOOK_SECONDS)
     if track.lost:
-        return touched or waited >= RECHECK_SECONDS
+        return touched > 0 or waited >= RECHECK_SECONDS
     if track.id is None or track.by_motion or track.unseen > RECHECK_SECONDS:
         return True
     travel = math.hypot(*track.velocity) * waited / framing.side_of(track.box)

@@ -12,9 +12,10 @@ from edged.vision.blobs import Image
 from edged.vision.light import Light
 
 LANDMARKS = 160
-MIN_CONTRAST = 24  # grey levels across a landmark
+MIN_CONTRAST = 14  # grey levels across a landmark
 MIN_LANDMARKS = 12
 DISPLACED_SHARE = 0.3  # of its contrast; a landmark that has changed more shows something else
+NOISE_LEVELS = 5  # but never less than this
 DOUBTFUL = 0.25  # of the landmarks; with so many displaced, the camera may have moved
 
 CORNERS = 48
@@ -40,7 +41,7 @@ class Landmarks:
         best = best[contrasts[best] >= MIN_CONTRAST]
         self._background, self._cells = background, choice[best]
         self._levels = background.take(self._cells).astype(np.float32)
-        self._limits = DISPLACED_SHARE * contrasts[best]
+        self._limits = np.maximum(DISPLACED_SHARE * contrasts[best], NOISE_LEVELS)
 
     def move(self, small: Image, light: Light) -> Move | None:
         """None if the camera has kept still, or if the picture does not tell."""

@@ -16,8 +16,8 @@ from edged.vision.framing import side_of
 from edged.vision.mosaic import PADDING, Size, brightened
 from edged.vision.tracks import Box
 
-CELL = 96  # canvas pixels each way
-OBJECT_SIDE = 62.0  # of them along the object's longer side
+CELL = 128  # canvas pixels each way
+OBJECT_SIDE = 72.0  # of them along the object's longer side
 COLUMNS = 2
 SAME_OBJECT = 0.3  # intersection over union with the box that was to be looked at
 

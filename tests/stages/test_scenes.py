@@ -154,7 +154,7 @@ def full_hd_street():
 
 def test_a_distant_walker_in_1080p_is_found_where_the_whole_frame_shows_nobody():
     ground = full_hd_street()
-    images = [with_person(ground, x, 880, height=36) for x in path((0, 1400), (1.5, 1350))]
+    images = [with_person(ground, x, 880, height=36) for x in path((0, 1400), (2.4, 1320))]
     assert Watch().run(images).ids() == {1}
     assert not Watch({"mosaic": False}).run(images).ids()
 

@@ -90,13 +90,14 @@ class Watch:
 
     def __init__(self, detector=None, **camera):
         config = config_of(detector, **camera)
-        self._gate, self._detect, self._track = (
+        self.stages = self._gate, self._detect, self._track = tuple(
             started(stage(), config) for stage in (Gate, Detect, TrackStage)
         )
         self.tracks = [None, None]
         self.detections = []
         self.events = []
         self.counts = Counter()
+        self.readings = {}
 
     def run(self, images, rate=footage.RATE):
         for number, image in zip(itertools.count(len(self.detections)), images):
@@ -106,8 +107,14 @@ class Watch:
             self.tracks.append(self._track.process(frame, detections=found))
             self.detections.append(found)
             self.counts += frame.remarks.counts
+            self.readings |= frame.remarks.readings
             for kind, fields in frame.remarks.events:
                 self.events.append({"type": kind, "time": frame.time, **fields})
+        return self
+
+    def reload(self, detector=None, **camera):
+        for stage in self.stages:
+            stage.configure(config_of(detector, **camera))
         return self
 
     def alarms(self, *fields):
@@ -119,4 +126,5 @@ class Watch:
 
     def looks(self, since=0.0):
         """How many frames the detector looked at."""
-        return sum(found is not None for found in self.detections[round(since * footage.RATE) :])
+        later = self.detections[round(since * footage.RATE) :]
+        return sum(found is not None and len(found.searched) > 0 for found in later)

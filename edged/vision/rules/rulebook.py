@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -123,6 +123,12 @@ class RuleBook:
     @property
     def picture_times(self) -> list[float]:
         return [time for entry in self._entries for time in entry.watcher.picture_times]
+
+    def overlook(self, keys: Collection[int]) -> None:
+        """These tracks are about to end, though nobody has left."""
+        subjects = self._memory.scene.subjects if self._memory.scene else {}
+        for key in subjects.keys() & keys:
+            subjects[key].before_cut = True
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._memory)

@@ -25,7 +25,7 @@ DETECTOR_ERROR = np.array([0.028, 0.04, 0.09, 0.06])
 
 Generous, because a detector repeats its errors from frame to frame.
 """
-BLOB_ERROR = np.array([0.07, 0.08, 0.16, 0.14])
+BLOB_ERROR = np.array([0.05, 0.06, 0.12, 0.1])
 """The same for a blob."""
 DOUBT_ERROR = 4.5
 """How much that error grows as the score falls from 1 to 0."""
@@ -101,6 +101,10 @@ class BoxFilters:
     def place_errors(self) -> Floats:
         """The standard deviation of each centre, in spans."""
         return np.sqrt(self.covariance[:, X, X] + self.covariance[:, Y, Y]) / spans(self.mean)
+
+    def speeds(self) -> Floats:
+        """In spans a second."""
+        return np.hypot(self.mean[:, X_RATE], self.mean[:, Y_RATE]) / spans(self.mean)
 
     def add(self, measured: Floats, variance: Floats, agility: Floats) -> None:
         """Start filters. `agility` is how many times faster than a walker each may be."""

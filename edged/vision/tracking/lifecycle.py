@@ -10,7 +10,7 @@ from edged.config.perception import MOTION_LABEL
 from edged.vision.attributes import LOOKALIKE, Opinion
 from edged.vision.tracking.course import Course, transformed
 from edged.vision.tracking.kinds import PERSON, kind_of, traits_of
-from edged.vision.tracking.votes import LabelVote, Poll, results
+from edged.vision.tracking.votes import LabelVote, PersonCheck, Poll, results
 from edged.vision.tracks import Box, Track
 
 NEUTRAL_SCORE = 0.38
@@ -67,16 +67,15 @@ VOUCHED_STAYS = 10.0
 
 CLEAR_SCORE = 0.72
 """From which motion in a person's box, at two sightings, is enough to say that it is alive."""
+SMALL = 60.0
+CLEAR_SMALL_SCORE = 0.79
+"""The same for a box under so many pixels long, which the model sees as an enlarged blur."""
 STIRS = 4.0
 STIR_MEMORY = 0.8
 """With a lower score it takes this much, of which this share is left after each calm sighting."""
 NUDGE = 0.1
 FAR = 1.0
 """Spans that count as a move: for a box that is a blob, and for one with no motion in it."""
-CHECKS = 2
-MOST_CHECKS = 5
-CHECK_WAIT = 1.0
-"""The classifier's looks at a doubted person, and the most seconds that they are waited for."""
 CARRIED_STILL = 60.0
 """Seconds without the model for which motion keeps a track in one place. It may be leaves."""
 MOVER_PATIENCE = 0.45
@@ -124,13 +123,10 @@ class Life(msgspec.Struct, array_like=True):
     patched_at: float = 0.0
     polls: dict[str, Poll] = {}
     moved: bool = False
-    walked: bool = False
-    """It has moved from its place, and not only in it."""
+    travel: float = 0.0
+    """Spans from its origin, as far as motion bears them out."""
     stirs: float = 0.0
-    doubted_at: float | None = None
-    checks: int = 0
-    lookalikes: int = 0
-    """The classifier's looks at a doubted person, and those that showed something else."""
+    check: PersonCheck = msgspec.field(default_factory=PersonCheck)
     detected_at: float = 0.0
     """When the model last saw it."""
     course: Course | None = None
@@ -165,22 +161,22 @@ class Life(msgspec.Struct, array_like=True):
     @property
     def claim(self) -> tuple[bool, bool, float]:
         """Its place in the queue for a blob."""
-        return self.lost, self.id is None, self.born_at
+        return self.lost, self.id is None, -self.detected_at if self.id else self.born_at
 
     @property
     def doubted(self) -> bool:
-        """Birds on a ledge and posts pass for people, but do not walk."""
-        undecided = self.checks < MOST_CHECKS and not (self.id and self.moved)
-        return self.doubted_at is not None and undecided and not self.walked
+        """Whether the classifier should look at it."""
+        return self.check.is_open and not (self.id and self.moved)
 
-    def _passes_check(self) -> bool:
-        """The first call asks for the classifier's looks."""
-        if self.label.winner != PERSON or self.walked:
-            return True
-        if self.doubted_at is None:
-            self.doubted_at = self.seen_at
-        answered = self.checks >= CHECKS or self.seen_at - self.doubted_at >= CHECK_WAIT
-        return answered and 2 * self.lookalikes < max(self.checks, 1)
+    @property
+    def _is_clear(self) -> bool:
+        least = CLEAR_SCORE if span(self.box) >= SMALL else CLEAR_SMALL_SCORE
+        return self.score >= least and not self.check.lookalikes
+
+    def _is_believed(self) -> bool:
+        """Birds on a ledge and posts pass for people, but they do not walk."""
+        walks = self.travel >= (1 if span(self.box) < SMALL else ROAM)
+        return self.label.winner != PERSON or walks or self.check.passed(self.detected_at)
 
     @property
     def lost(self) -> bool:
@@ -206,13 +202,12 @@ class Life(msgspec.Struct, array_like=True):
         return self.seen_at - self.arrived_at
 
     def deserves_id(self) -> bool:
-        if self.evidence < CONFIRMING_EVIDENCE or not (self.seen_at > self.born_at or self.walked):
+        if self.evidence < CONFIRMING_EVIDENCE or not (self.seen_at > self.born_at or self.travel):
             return False
         # A blob that goes nowhere is a swaying branch, or the hole that something left.
         if self.label.winner == MOTION_LABEL:
             return self.roamed >= 1
-        clear = self.score >= CLEAR_SCORE and not self.lookalikes
-        return clear or self.moved or self._passes_check()
+        return self._is_clear or self.moved or self._is_believed()
 
     @property
     def needs_patch(self) -> bool:
@@ -231,15 +226,17 @@ class Life(msgspec.Struct, array_like=True):
         if self.roamed < 1 and self.id is None:
             self.roamed = max(self.roamed, min(_shift(self.origin, box) / ROAM, 1.0))
         freshness = min((time - self.detected_at) / FRESH_LOOK, 1.0)
-        self._arrive(time, box)
         self._weigh(score, doubt, freshness)
         self.score += SCORE_BLEND * (score - self.score)
         self.label.add(label, score)
         for poll in self.polls.values():
             poll.review(time, span(box), ambiguous=self.lost)
-        self.detected_at, self.lost_at = time, None
-        if not self.walked:
+        self.box, self.detected_at, self.lost_at = box, time, None
+        if not self.moved:
             self.stir(motion)
+        # A parked vehicle's box jumps when it takes in a neighbour. Only motion says it has left.
+        held = motion is not None and self.parked and self.anchor and not self.moved
+        self._arrive(time, self.place if held and _shift(self.place, box) > REST_RADIUS else box)
         if self.id is not None and self.evidence < 0:
             self.lost_at = time
 
@@ -247,19 +244,20 @@ class Life(msgspec.Struct, array_like=True):
         """Decide whether it has moved. A box alone also jumps when something passes in front."""
         shift, rigid = _shift(self.origin, self.box), traits_of(self.label.winner).rigid
         if motion is None:
-            self.walked = shift >= ROAM
-            self.moved = self.walked or not rigid
+            self.moved = shift >= ROAM or not rigid
             return
         own, covered, within = motion
         near = NUDGE if rigid else ROAM
-        self.walked = shift >= (near if own else 2 * near if covered else FAR)
-        self.moved = self.moved or self.walked
-        if self.moved or rigid:
-            return
+        if shift >= (near if own else 2 * near if covered else FAR):
+            self.travel = max(self.travel, shift)
         arriving = own or ((within or covered) and shift >= NUDGE / 3)
         self.stirs = self.stirs + 1 if arriving or within else STIR_MEMORY * self.stirs
-        clear = arriving and self.score >= CLEAR_SCORE and self.stirs >= 2 and not self.lookalikes
-        self.moved = clear or (self.stirs >= STIRS and self._passes_check())
+        if rigid:
+            self.moved = self.travel > 0
+        elif self._is_clear and (self.travel or (arriving and self.stirs >= 2)):
+            self.moved = True
+        else:
+            self.moved = (self.travel > 0 or self.stirs >= STIRS) and self._is_believed()
 
     def carry(self, time: float, box: Box) -> None:
         """Note that motion, or what it rides, shows it where the model does not."""
@@ -269,25 +267,25 @@ class Life(msgspec.Struct, array_like=True):
     def may_be_carried(self, time: float) -> bool:
         if self.unnamed:
             return self.stay < CARRIED_STILL
-        fresh = not self.lost or time - self.seen_at < LONGEST_HEAD_START
         stuck = min(self.stay, time - self.detected_at) > CARRIED_STILL
-        return self.id is not None and self.moved and fresh and not stuck
+        return self.id is not None and self.moved and not stuck
 
     def back_up(self, mover: Life) -> None:
         """Take the word of the motion that this unconfirmed track lies on."""
-        kind = kind_of(self.label.winner)
         if not mover.moved:
             return
+        kind, traits = kind_of(self.label.winner), traits_of(self.label.winner)
         if self.born_at == self.seen_at:
-            # Its doubt as something that has never moved is void, and earlier glimpses count.
-            self.evidence += traits_of(self.label.winner).still_doubt + mover.hints.get(kind, 0.0)
+            # It is no thing that has never moved, and earlier glimpses count.
+            neutral = KEEPING_SCORE if traits.rigid or mover.id else NEUTRAL_SCORE
+            self.evidence += traits.still_doubt + NEUTRAL_SCORE - neutral + mover.hints.get(kind, 0)
         mover.hints[kind] = max(self.evidence, 0.0)
-        self.roamed, self.moved, self.walked = 1.0, True, True
+        self.roamed, self.travel = 1.0, max(self.travel, 1.0 if mover.id else ROAM)
+        self.moved = self.moved or self._is_clear or self._is_believed()
 
     def hear(self, opinion: Opinion, time: float, size: float) -> None:
         if opinion.attribute == LOOKALIKE:
-            self.checks += 1
-            self.lookalikes += opinion.label is not None
+            self.check.add(opinion)
         else:
             self.polls.setdefault(opinion.attribute, Poll()).add(opinion, time, size)
 
@@ -325,7 +323,7 @@ class Life(msgspec.Struct, array_like=True):
     def succeed(self, old: Life) -> None:
         """Go on as the object that `old` followed."""
         self.key, self.id, self.born_at = old.key, old.id, old.born_at
-        self.moved, self.walked = self.moved or old.moved, self.walked or old.walked
+        self.moved = self.moved or old.moved
 
     def head_start(self, time: float) -> float:
         """Seconds for which a parked object may have been under way. Vehicles start slowly."""
@@ -385,7 +383,7 @@ class Life(msgspec.Struct, array_like=True):
 
     def _park(self, parked: bool) -> None:
         if parked and self.moved and traits_of(self.label.winner).rigid:
-            self.origin, self.moved, self.walked = self.place, False, False
+            self.origin, self.moved, self.travel = self.place, False, 0.0
         self.parked = parked
 
     def _weigh(self, score: float, doubt: float, freshness: float) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from edged.vision.activity import Activity
 from edged.vision.boxes import Floats, areas, as_boxes, coverage, intersections, iou
 from edged.vision.moving_objects import join_parts
-from edged.vision.tracking.lifecycle import SEEN_STILL, Life, Stirring
+from edged.vision.tracking.kalman import BoxFilters
+from edged.vision.tracking.lifecycle import Life, Stirring
 from edged.vision.tracks import Box
 
 MOST_BLOBS = 32  # the largest
@@ -23,9 +24,13 @@ LEAST_STIR = 0.04  # of a box; less motion in it is noise
 REACH = 1.5  # standard deviations by which a box is moved to meet a blob
 FARTHEST = 1.2  # spans; the most of that
 WHOLE = 0.35  # intersection over union from which a blob is all of its object
+STOPPED = 0.45  # the same for a blob that has stopped changing
 PART = 0.6  # of a blob lies in the box of the object that it is a part of
 LEAST_PART = 0.03  # of that box
 PULL = 0.7  # of the way across by which parts draw a moving box to their middle
+STANDING = 0.15  # spans a second
+LEAST_SHOWN = 0.25  # of the box of something that stands
+FRESH = 0.7  # seconds missed after which a blob is more likely something else
 LEAST_SIDE = 0.012  # of the picture's longer side, for a blob that starts a track
 
 
@@ -35,7 +40,7 @@ class Carry(NamedTuple):
     row: int
     box: Box
     whole: bool
-    """The box is a blob's, not the track's own moved onto some of its parts."""
+    """The box is that of a blob on the move, and so a step of its course."""
     excused: bool
 
 
@@ -44,10 +49,11 @@ class MotionEvidence:
 
     def __init__(self, activity: Activity, ignored: list[Box], size: tuple[int, int]) -> None:
         self._blobs = activity.blobs[:MOST_BLOBS]
-        self._stopped = activity.stopped
+        self._stopped = as_boxes(activity.stopped)
         self._excuses = as_boxes([*ignored, *activity.blobs[activity.shadows].tolist()])
         self._size = size
         self._free = self._blobs
+        self._explained = self._on_the_move = as_boxes([])
 
     def stirrings(self, boxes: Floats) -> list[Stirring]:
         """The motion in each of these boxes."""
@@ -63,9 +69,11 @@ class MotionEvidence:
 
     def explain(self, lives: list[Life], boxes: Floats) -> None:
         """Set aside the blobs of these tracks, which need none."""
+        moved = np.array([life.moved for life in lives], bool)
+        self._explained, self._on_the_move = as_boxes(boxes), as_boxes(boxes[moved])
         if not (lives and len(self._free)):
             return
-        blobs, moved = self._free, np.array([life.moved for life in lives])
+        blobs = self._free
         inside = (coverage(blobs, _with_margin(boxes)) * moved).sum(axis=1)
         shared = intersections(blobs, boxes)
         # What passes in front of a parked car is not that car.
@@ -73,14 +81,18 @@ class MotionEvidence:
         alike &= shared > EXPLAINED * areas(boxes)
         self._free = blobs[(inside < EXPLAINED) & ~alike.any(axis=1)]
 
-    def carry(self, lives: Mapping[int, Life], boxes: Floats, errors: Floats) -> list[Carry]:
-        """Give the remaining blobs to these tracks, by row. `errors` are in spans."""
+    def carry(self, lives: Mapping[int, Life], filters: BoxFilters) -> list[Carry]:
+        """Give the remaining blobs to these tracks, by row."""
+        if not lives:
+            return []
+        boxes, errors, speeds = filters.boxes(), filters.place_errors(), filters.speeds()
         self._free = join_parts(self._free) if len(self._free) > 1 else self._free
         carries = []
         for row in sorted(lives, key=lambda row: lives[row].claim):
-            life, box = lives[row], boxes[row]
-            if carried := self._whole(row, box, errors[row]) or self._parts(row, life, box):
+            life, slow = lives[row], lives[row].id is not None and speeds[row] < STANDING
+            if carried := self._find(row, life, boxes[row], errors[row], slow):
                 carries.append(carried)
+                self._explained = np.vstack([self._explained, as_boxes(carried.box)])
         return carries
 
     def newcomers(self, taken: Floats) -> list[Box]:
@@ -90,6 +102,17 @@ class MotionEvidence:
             large = np.sqrt(areas(blobs)) >= LEAST_SIDE * max(self._size)
             blobs = blobs[large & (coverage(blobs, _with_margin(taken)).sum(axis=1) < EXPLAINED)]
         return list(map(tuple, blobs.tolist()))
+
+    def _find(self, row: int, life: Life, box: Floats, error: float, slow: bool) -> Carry | None:
+        walking = not (slow or life.unnamed) and life.agility == 1
+        if walking and intersections(_with_margin(box[None]), self._on_the_move).any():
+            return None  # among others, its own prediction is the better guess
+        if life.unnamed or not life.lost or life.missed < FRESH:
+            if whole := self._whole(row, box, error) or (life.id and self._standing(row, box)):
+                return whole
+        # Parts say little of where it is, so one missed look is bridged without them.
+        in_need = (life.by_motion or life.missed) and not life.lost
+        return self._parts(row, box, slow) if life.moved and (slow or in_need) else None
 
     def _whole(self, row: int, box: Floats, error: float) -> Carry | None:
         if not len(blobs := self._free):
@@ -107,21 +130,32 @@ class MotionEvidence:
         self._free, blob = blobs[~own], _union(blobs[own])
         return Carry(row, tuple(blob.tolist()), True, self._is_excused(blob))
 
-    def _parts(self, row: int, life: Life, box: Floats) -> Carry | None:
-        """In the dark, or while someone sits, only a face or an arm shows."""
-        if life.lost or not life.moved:
+    def _standing(self, row: int, box: Floats) -> Carry | None:
+        """What stops short leaves its prediction behind."""
+        fits = iou(box[None], self._stopped)[0]
+        if not len(fits) or fits.max() < STOPPED:
             return None
+        return Carry(row, tuple(self._stopped[fits.argmax()].tolist()), False, False)
+
+    def _parts(self, row: int, box: Floats, slow: bool) -> Carry | None:
+        """In the dark, or while someone sits, only a face or an arm shows."""
         inside = coverage(self._free, _with_margin(box[None]))[:, 0] > PART
         parts = self._free[inside]
         if areas(parts).sum() < LEAST_PART * areas(box[None])[0]:
-            standing = life.id and (iou(box[None], as_boxes(self._stopped)) > WHOLE).any()
+            standing = slow and self._shows_something(box)
             return Carry(row, tuple(box.tolist()), False, False) if standing else None
         self._free = self._free[~inside]
         beyond = _union(parts) - box
         shift = np.minimum(beyond[:2], 0) + np.maximum(beyond[2:], 0)
-        if life.stay < SEEN_STILL:  # or nothing would tell that it has slowed down
+        if not slow:  # or nothing would tell that it has slowed down
             shift[0] += PULL * ((beyond[0] + beyond[2]) / 2 - shift[0])
         return Carry(row, tuple((box + np.tile(shift, 2)).tolist()), False, False)
+
+    def _shows_something(self, box: Floats) -> bool:
+        """Whether this place still differs from the background, by more than its neighbours do."""
+        blobs = np.vstack([self._blobs, self._stopped])
+        shown = coverage(box[None], blobs).sum() - coverage(box[None], self._explained).sum()
+        return bool(shown > LEAST_SHOWN)
 
     def _is_excused(self, blob: Floats) -> bool:
         return bool(len(self._excuses) and iou(blob[None], self._excuses).max() > OWN_BLOB)

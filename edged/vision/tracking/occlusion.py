@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edged.vision.boxes import areas, as_boxes, coverage
+from edged.vision.boxes import as_boxes, coverage, iou
 from edged.vision.tracking.absence import SAME_DEPTH
 from edged.vision.tracking.kinds import kind_of
 from edged.vision.tracking.lifecycle import SEEN_STILL
@@ -15,7 +15,7 @@ from edged.vision.tracking.table import TrackTable
 TOUCHED = 0.05  # of its place is covered, so its box may be cut short
 HIDDEN = 0.5  # of its place is covered, so it need not be detected at all
 INSIDE = 0.75  # of a sighting lies in that place, so it is what can still be seen
-WHOLE = 0.85  # of the place's area; such a sighting is taken as it is
+WHOLE = 0.85  # intersection over union with the place; such a sighting is taken as it is
 
 
 def set_aside(
@@ -46,7 +46,7 @@ def set_aside(
         inside = np.flatnonzero(coverage(seen.boxes, place)[:, 0] > INSIDE).tolist()
         parts = {column for column in inside if kind_of(seen.labels[column]) == kind}
         own = dict(pairs).get(row)
-        if own in parts and areas(seen.boxes)[own] > WHOLE * areas(place)[0]:
+        if own in parts and iou(seen.boxes[[own]], place)[0, 0] > WHOLE:
             taken |= parts
         elif parts or cover > HIDDEN:
             pairs = [pair for pair in pairs if pair[0] != row]

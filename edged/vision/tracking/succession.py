@@ -15,13 +15,13 @@ from edged.vision.tracks import Box
 
 SAME_PLACE = 0.3  # intersection over union
 NEAR = 0.5  # spans between where one vanished and the other appeared...
-PACE = 0.6  # ...and this many more for each second between...
-FARTHEST = 1.5  # ...up to this many
+PACE = 0.8  # ...and this many more for each second between...
+FARTHEST = 2.5  # ...up to this many
 SAME_SIZE = 1.7
+LIKENESS = 0.15  # that their looks must have for each second between: others use the same door
 UNCOVERED = 0.8  # of the old box lies in the new one
 INSIDE = 0.1  # spans from the picture's border; nearer to it, objects really come and go
 WELL_INSIDE = 0.4
-LEAST_LIKENESS = -0.1
 
 
 def confirm(table: TrackTable, time: float, size: tuple[int, int]) -> list[Life]:
@@ -96,7 +96,10 @@ def _vanished_near(table: TrackTable, row: int, size: tuple[int, int]) -> list[i
     return [
         other
         for other in sorted(distances, key=distances.__getitem__)
-        if gallery.likeness(np.array([other]), gallery.looks[[row]]) > LEAST_LIKENESS
+        if heir.unnamed
+        or table.lives[other].unnamed
+        or gallery.likeness(np.array([other]), gallery.looks[[row]])
+        > LIKENESS * max(heir.born_at - table.lives[other].seen_at, 0)
     ]
 
 
@@ -108,14 +111,18 @@ def may_return(life: Life, size: tuple[int, int]) -> bool:
 def _distance(old: Life, heir: Life, size: tuple[int, int]) -> float:
     """As a share of how far it may have gone unseen; infinite if it cannot be the same."""
     akin = old.unnamed or kind_of(old.label.winner) == kind_of(heir.label.winner)
-    missing = old.lost or old.missed
-    if not (akin and missing and old.seen_at <= heir.born_at) or _at_border(old.box, size):
+    # What motion alone keeps in one place may be a neighbour's.
+    kept = old.by_motion and old.stay and not (old.unnamed or heir.unnamed)
+    seen_at = old.detected_at if kept else old.seen_at
+    if not (akin and (old.lost or old.missed or kept) and seen_at <= heir.born_at):
+        return math.inf
+    if _at_border(old.box, size):
         return math.inf
     # Only its upper part may have shown, over a wall or in the dark.
     uncovered = coverage(as_boxes(old.box), as_boxes(heir.origin))[0, 0] > UNCOVERED
     if not 1 / SAME_SIZE < span(heir.origin) / span(old.box) < SAME_SIZE * (1 + uncovered / 2):
         return math.inf
-    reach = min(NEAR + PACE * (heir.born_at - old.seen_at), FARTHEST) * span(old.box)
+    reach = min(NEAR + PACE * (heir.born_at - seen_at), FARTHEST) * span(old.box)
     return math.dist(centre(old.box), centre(heir.origin)) / reach
 
 

@@ -13,6 +13,7 @@ from edged.vision.activity import CameraMotion
 from edged.vision.attributes import Opinion
 from edged.vision.boxes import Boxes, as_boxes
 from edged.vision.detections import Detections
+from edged.vision.masks import Polygons, stands_in_mask
 from edged.vision.tracking import absence, appearance, occlusion, riders, succession
 from edged.vision.tracking.clutter import Clutter
 from edged.vision.tracking.kalman import (
@@ -45,6 +46,8 @@ SURE = 0.7
 """The score from which a confirmed person teaches how large people are."""
 NEAR = 0.45
 """The share of the picture's height from which an object is close to the camera."""
+CLOSE = 0.65
+"""The same from which its width may double in a moment."""
 LOOK_INTERVAL = 0.39
 """Seconds between updates of the tracks' looks."""
 STEADY = 3.0
@@ -87,6 +90,7 @@ class Tracker:
         self._table = TrackTable()
         self._camera = CameraMotion()
         self._clutter = Clutter()
+        self._masks: Polygons = ()
         self._perspective = Perspective()
 
     def update(
@@ -117,6 +121,13 @@ class Tracker:
                 self._clutter.note(time, life.box, size)
         table.remove(over)
         return Tracks(time, size, self._tracks(), self._camera.state, self._camera.sway)
+
+    def mask(self, masks: Polygons) -> list[int]:
+        """Take the camera's masks. Returns the keys of the tracks in them, which end."""
+        self._masks, lives = masks, self._table.lives
+        masked = stands_in_mask(as_boxes([life.box for life in lives]), masks, self._size)
+        self._table.remove(masked.nonzero()[0].tolist())
+        return [life.key for life in compress(lives, masked)]
 
     def snapshot(self) -> bytes:
         """Everything that `from_snapshot` needs to go on as this tracker would."""
@@ -233,7 +244,7 @@ class Tracker:
             moving = [not lives[row].parked for row in rows]
             self._table.gallery.learn(rows, seen.looks[columns], seen.scores[columns], moving)
         boxes, scores = filters.boxes(), seen.scores.tolist()
-        unsure = motion and not all(lives[row].walked for row in rows)
+        unsure = motion and not all(lives[row].moved for row in rows)
         stirrings = self._stirrings(motion, seen, columns) if unsure else [None] * len(rows)
         for (row, column), edges, stir in zip(pairs, boxes[rows].tolist(), stirrings, strict=True):
             life, label, box = lives[row], seen.labels[column], tuple(edges)
@@ -258,6 +269,7 @@ class Tracker:
         brisk = np.array([self._table.lives[row].agility > 1 for row in rows])
         near = spans(centred) > NEAR * self._size[1]
         cut = (brisk | near)[:, None] & cut_by_border(centred, self._size)
+        cut[:, 0] |= spans(centred) > CLOSE * self._size[1]
         self._table.filters.correct(rows, centred, variance, cut)
 
     def _doubt(self, seen: Sightings, column: int, box: Box, new: bool) -> float:
@@ -294,7 +306,7 @@ class Tracker:
             life = lives[carry.row]
             if life.course and carry.whole:
                 life.course.extend(self._time, carry.box, cut, carry.excused, life.missed > 0)
-                life.moved = life.walked = life.moved or life.course.is_under_way(self._size)
+                life.moved = life.moved or life.course.is_under_way(self._size)
             life.carry(self._time, tuple(box))
         return set(rows)
 
@@ -322,6 +334,8 @@ class Tracker:
             left.update(compress(rows, gone))
         if motion:
             views |= {row: max(views[row], 0.5) for row in rows if lives[row].unnamed}
+            masked = stands_in_mask(as_boxes(boxes), self._masks, self._size)
+            rows = [row for row in rows if not masked[row]]
             needy = {r: lives[r] for r in rows if views[r] and lives[r].may_be_carried(self._time)}
             others = [
                 row
@@ -329,7 +343,7 @@ class Tracker:
                 if life.id and not life.lost and row not in needy
             ]
             motion.explain([lives[row] for row in others], boxes[others])
-            for row in self._carry(motion.carry(needy, boxes, errors)):
+            for row in self._carry(motion.carry(needy, filters)):
                 del views[row]
         for row, view in views.items():
             life = lives[row]

@@ -19,6 +19,8 @@ ENOUGH_LOOKS = 3
 MOST_LOOKS = 5
 """A poll closes after ENOUGH_LOOKS if it has a winner, and after MOST_LOOKS in any case."""
 REMEMBERED_LOOKS = 8
+CHECK_WAIT = 1.0
+"""Seconds for which a doubted person waits for the classifier."""
 GROWTH = 1.5
 """A poll reopens when the object is this many times as large, and so shows more detail."""
 FIRST_RECHECK = 30.0
@@ -71,6 +73,30 @@ class Poll(msgspec.Struct, array_like=True):
 
     def _reopen(self) -> None:
         self.settled, self.looks = False, 0
+
+
+class PersonCheck(msgspec.Struct, array_like=True):
+    """The classifier's looks at a doubted person."""
+
+    asked_at: float | None = None
+    looks: int = 0
+    lookalikes: int = 0
+    """The looks that showed something else."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.asked_at is not None and self.looks < MOST_LOOKS
+
+    def add(self, opinion: Opinion) -> None:
+        self.looks += 1
+        self.lookalikes += opinion.label is not None
+
+    def passed(self, time: float) -> bool:
+        """The first call asks for the looks. With no answer in time, the detector is believed."""
+        if self.asked_at is None:
+            self.asked_at = time
+        answered = self.looks >= AGREEING_LOOKS or time - self.asked_at >= CHECK_WAIT
+        return answered and 2 * self.lookalikes < max(self.looks, 1)
 
 
 def results(polls: dict[str, Poll]) -> tuple[dict[str, Attribute], list[str]]:
