@@ -96,9 +96,9 @@ class Detect(Stage):
                 found.scores = rescore(found, activity.blobs, tracks)
             self._look_closer(detectors.by_canvas[-1], frame, picture, tracks, found)
             if activity is not None:
-                masks = self._config.cameras[frame.camera].masks
-                cut_off = rises_from_mask(activity.blobs, masks, frame.size)
                 found.activity = activity
+            if activity is not None and (masks := self._config.cameras[frame.camera].masks):
+                cut_off = rises_from_mask(activity.blobs, masks, frame.size)
                 found.ignored += map(tuple, activity.blobs[cut_off].tolist())
             return found
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.graph.picture import Pixels
-from edged.vision.boxes import Boxes, as_boxes
+from edged.vision.boxes import Boxes, Floats, as_boxes
 
 Polygons = Sequence[Sequence[tuple[float, float]]]
 """Points are fractions of the picture's width and height."""
@@ -28,7 +28,7 @@ def watched_pixels(masks: Polygons, size: tuple[int, int]) -> Pixels:
     return watched
 
 
-def stands_in_mask(boxes: Boxes, masks: Polygons, size: tuple[int, int]) -> NDArray[np.bool_]:
+def stands_in_mask(boxes: Floats, masks: Polygons, size: tuple[int, int]) -> NDArray[np.bool_]:
     """Whether the bottom centre of each box lies in a mask."""
     masked = np.zeros(len(boxes), bool)
     for polygon in masks:

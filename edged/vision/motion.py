@@ -112,16 +112,18 @@ class MotionModel:
             blobs = find_blobs(foreground, sharp, stirred, self._foreground)
         else:
             blobs = Blobs([], [], np.zeros_like(foreground))
-        boxes = as_boxes(blobs.rectangles) * self._cell
-        suspects = ~(iou(boxes, tracked) > TRACKED_IOU).any(axis=1) & np.array(blobs.moving, bool)
-        shaded = shadows(blobs, np.flatnonzero(suspects).tolist(), small, background.image)
+        boxes, moving = as_boxes(blobs.rectangles) * self._cell, np.array(blobs.moving, bool)
+        shaded = moving
+        if any(blobs.moving):
+            suspects = moving & ~(iou(boxes, tracked) > TRACKED_IOU).any(axis=1)
+            shaded = shadows(blobs, suspects.nonzero()[0].tolist(), small, background.image)
         if (seconds := time - self._upkeep_time) >= UPKEEP_SECONDS:
             untracked = self._cells_outside(tracked)
             self._learn_flutter(seconds, small, untracked)
             background.learn(seconds, small, blobs, untracked)
             self._threshold, self._upkeep_time = self._cell_thresholds(), time
         background.previous, self._foreground = small.copy(), foreground
-        return Motion(boxes, np.array(blobs.moving, bool), self._is_relit(light), shaded)
+        return Motion(boxes, moving, self._is_relit(light), shaded)
 
     def _in_pixels(self, move: Move) -> Move:
         return np.column_stack([move[:, :2], move[:, 2] * self._cell[:2]])

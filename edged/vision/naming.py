@@ -34,7 +34,6 @@ WARPS = (
 LIKELY = 9  # of them; the others are tried only every second round
 EAGER_LOOKS = 3 * len(WARPS)  # that a track may have without success, before it has to wait...
 WAIT_SECONDS = 0.5  # ...this long for each further pair
-PATIENCE = 0.35  # seconds for which a named track may go unrecognised before it gets any
 MIN_SIDE = 28.0  # picture pixels; anything smaller passes for a person when it is turned
 RETRIES = 2  # failures after which a warp that worked is no longer tried first
 LEAST_SCORE = 0.42  # with so many tries, a lower one comes up by chance
@@ -57,7 +56,6 @@ class _Learned(msgspec.Struct):
 class _Attempts:
     """Those at one track."""
 
-    needed_since: float = math.inf
     last_at: float = -math.inf
     fruitless: int = 0
     untried: list[Warp] = field(default_factory=list)
@@ -143,14 +141,15 @@ class Naming:
 
     def _is_due(self, track: Track, time: float) -> bool:
         attempts = self._attempts[track.key]
-        attempts.needed_since = min(attempts.needed_since, time) if track.by_motion else math.inf
         if attempts.failures > RETRIES:
             attempts.working = None
         if track.resting or side_of(track.box) < MIN_SIDE:
             return False
         if attempts.working is not None:
             return True
-        if time - attempts.needed_since < (0 if track.unnamed else PATIENCE):
+        # What the model has named as it is, and then misses, is more likely hidden than turned.
+        in_question = track.unnamed or attempts.rounds or kind_of(track.label) in ONLY_UPRIGHT
+        if not (track.by_motion and in_question):
             return False
         return attempts.fruitless < EAGER_LOOKS or time - attempts.last_at >= WAIT_SECONDS
 

@@ -37,14 +37,14 @@ class PanWatch:
     def update(self, time: float, move: Move | None, cut: bool) -> None:
         """`move` is in picture pixels. `cut` says that the picture is nothing like the last."""
         seconds, self._time = time - self._time, time
+        self._has_moved = self._has_moved or cut or move is not None
+        if not self._has_moved:
+            return
         step = np.zeros(3)
         if move is not None:
             shift = move @ (*self._centre, 1) - self._centre
             step += (*shift / self._side, math.log(np.hypot(*move[0, :2])) / 2)
             self._untold = move @ np.vstack([self._untold, (0, 0, 1)])
-        self._has_moved = self._has_moved or cut or move is not None
-        if not self._has_moved:
-            return
         self._pose += step
         reversed_by = math.sqrt(max(-float(step @ self._step), 0))
         self._shake += (reversed_by - self._shake) * -math.expm1(-seconds / SHAKE_SECONDS)

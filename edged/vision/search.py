@@ -27,7 +27,7 @@ from edged.vision.tracks import Box, Track, Tracks
 
 EASY_TRAVEL = 0.2  # of its longer side: the most that a clear, lone object goes between looks
 RECHECK_SECONDS = 0.45  # between looks at a lost object, or a resting one that motion touches
-ASTIR = 0.4  # intersection over union with blobs, from which a resting object may be setting off
+ASTIR = 0.4  # intersection over union with blobs, from which a parked vehicle may be setting off
 OWN_BLOB_AREA = 3.5  # times a track's; a larger blob is more than that object and its shadow
 OWN_BLOB_IOU = 0.15
 STRAYED = 0.92  # of its own blob; with less in the tiles, an object is not where it should be
@@ -149,7 +149,8 @@ class Search:
 
 def _is_due(track: Track, waited: float, touched: float, in_clear: bool) -> bool:
     if track.resting:
-        return touched > 0 and waited >= (RECHECK_SECONDS if touched < ASTIR else LOOK_SECONDS)
+        setting_off = touched > ASTIR and not track.moved
+        return touched > 0 and waited >= (LOOK_SECONDS if setting_off else RECHECK_SECONDS)
     if track.lost:
         return touched > 0 or waited >= RECHECK_SECONDS
     if track.id is None or track.by_motion or track.unseen > RECHECK_SECONDS:

@@ -40,7 +40,6 @@ class Watcher(ABC):
         """Follow one frame, armed or not, and give its alarms if armed."""
 
     def note_distance(self, subject: Subject, distance: float) -> None:
-        track = subject.track
-        wanted = track.moved if track.unnamed else self.filter.wants(track)
-        if wanted and distance < NEAR * subject.height:
-            subject.near_rule = True
+        if distance < NEAR * subject.height and not subject.near_rule:
+            track = subject.track
+            subject.near_rule = track.moved if track.unnamed else self.filter.wants(track)

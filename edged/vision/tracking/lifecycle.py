@@ -356,7 +356,7 @@ class Life(msgspec.Struct, array_like=True):
 
     def over(self, time: float) -> bool:
         if self.unnamed and self.id is None:
-            return time - self.seen_at > MOVER_PATIENCE
+            return self.parked or time - self.seen_at > MOVER_PATIENCE
         if self.parked:
             memory = min(max(self.stay, MEMORY), PARKED_MEMORY)
             return self.lost_at is not None and time - self.lost_at > memory

@@ -107,9 +107,10 @@ class MotionEvidence:
         walking = not (slow or life.unnamed) and life.agility == 1
         if walking and intersections(_with_margin(box[None]), self._on_the_move).any():
             return None  # among others, its own prediction is the better guess
-        if life.unnamed or not life.lost or life.missed < FRESH:
-            if whole := self._whole(row, box, error) or (life.id and self._standing(row, box)):
-                return whole
+        fresh = life.unnamed or not life.lost or life.missed < FRESH
+        whole = self._whole(row, box, error) if fresh else None
+        if whole := whole or (self._standing(row, box) if fresh and life.id else None):
+            return whole
         # Parts say little of where it is, so one missed look is bridged without them.
         in_need = (life.by_motion or life.missed) and not life.lost
         return self._parts(row, box, slow) if life.moved and (slow or in_need) else None

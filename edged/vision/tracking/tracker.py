@@ -54,6 +54,8 @@ STEADY = 3.0
 """An interval up to this many times the one before is the camera's pace, not a gap."""
 LONGEST_STEP = 1.0
 """Seconds. At a slower pace nothing that moves can be followed, but what stands still can."""
+IN_VIEW = 0.3
+"""How well a missed object must be in view for motion at its place to be its own."""
 LONGEST_MISS = 0.34
 """Seconds that one look can count for, however long ago the frame before it was."""
 SNAPSHOT_VERSION = 1
@@ -334,9 +336,12 @@ class Tracker:
             left.update(compress(rows, gone))
         if motion:
             views |= {row: max(views[row], 0.5) for row in rows if lives[row].unnamed}
-            masked = stands_in_mask(as_boxes(boxes), self._masks, self._size)
-            rows = [row for row in rows if not masked[row]]
-            needy = {r: lives[r] for r in rows if views[r] and lives[r].may_be_carried(self._time)}
+            rows = list(compress(rows, ~stands_in_mask(boxes[rows], self._masks, self._size)))
+            needy = {
+                r: lives[r]
+                for r in rows
+                if views[r] > IN_VIEW and lives[r].may_be_carried(self._time)
+            }
             others = [
                 row
                 for row, life in enumerate(lives)
