@@ -2,6 +2,7 @@
 
 EXIT_ERROR = 1
 EXIT_HARD_STOP = 70
+EXIT_TRY_AGAIN = 75
 EXIT_BAD_CONFIG = 78
 
 
@@ -21,6 +22,16 @@ class ModelError(EdgedError):
     """A model is missing, damaged or not what it should be."""
 
     exit_code = EXIT_BAD_CONFIG
+
+
+class PassingError(EdgedError):
+    """The network, a disk or memory is wanting just now. The daemon waits, and tries again."""
+
+    exit_code = EXIT_TRY_AGAIN
+
+
+class ModelUnavailableError(PassingError, ModelError):
+    """A model cannot be fetched or prepared just now."""
 
 
 class SourceError(EdgedError):

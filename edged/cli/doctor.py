@@ -15,7 +15,7 @@ from edged.cli import shared_options
 from edged.daemon.logs import scrub
 from edged.daemon.plan import Plan, make_plan
 from edged.errors import EXIT_BAD_CONFIG, EXIT_ERROR, EdgedError
-from edged.field.doctor.checkup import checks
+from edged.field.doctor.checkup import checks, default_model_check
 from edged.field.doctor.finding import Finding, failure, ok
 from edged.field.doctor.machine import Machine
 from edged.field.doctor.runner import run_checks
@@ -45,7 +45,8 @@ def command(
         except EdgedError as error:
             first.append(_refusal(error))
     findings = []
-    for raw in chain(first, run_checks(checks(plan, Machine(), state_dir))):
+    last = [] if config else [default_model_check(detector, model_dir)]
+    for raw in chain(first, run_checks(chain(checks(plan, Machine(), state_dir), last))):
         findings.append(finding := raw._replace(detail=scrub(raw.detail), mend=scrub(raw.mend)))
         if not as_json:
             click.echo("\n".join(_lines(finding)))

@@ -142,6 +142,12 @@ def in_order(inputs: Mapping[str, Array], tensors: Sequence[Tensor]) -> list[Arr
     return [np.asarray(inputs[tensor.name], tensor.dtype, order="C") for tensor in tensors]
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Runtimes written in C++ say so only in their messages."""
+    signs = ("bad_alloc", "Failed to allocate", "Cannot allocate memory")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 def one_line(error: BaseException) -> str:
     """A runtime's complaint, short enough for an event. In onnxruntime's, the cause comes last."""
     text = " ".join(str(error).split()) or type(error).__name__

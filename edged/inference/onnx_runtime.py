@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edged.config.backends import CPU, CUDA, TENSORRT
-from edged.errors import ModelError
+from edged.errors import ModelError, ModelUnavailableError
 from edged.inference.backend import (
     Array,
     BackendError,
@@ -18,6 +18,7 @@ from edged.inference.backend import (
     Shape,
     Tensor,
     in_order,
+    is_out_of_memory,
     one_line,
 )
 
@@ -80,6 +81,8 @@ def _open(model: ModelFile, placement: Placement) -> Any:
             source, _options(placement.threads), providers=providers, enable_fallback=0
         )
     except Exception as error:
+        if is_out_of_memory(error):
+            raise ModelUnavailableError(f"Memory ran out while loading {model}.") from None
         if backend == CPU:
             raise ModelError(f"{model} is damaged or cannot run: {one_line(error)}") from None
         raise BackendError(f"{provider} cannot load {model}: {one_line(error)}") from None

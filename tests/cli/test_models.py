@@ -38,7 +38,7 @@ def test_a_file_that_is_no_model_is_not_imported(models, tmp_path):
 
 def test_with_no_network_fetch_explains_each_model(models):
     result = models("fetch")
-    assert result.returncode == 78
+    assert result.returncode == 75
     assert "Traceback" not in result.stderr
     for part in ["yolox_nano.onnx", "resnet18.safetensors", "--detector motion", "classifiers: {}"]:
         assert part in result.stderr
@@ -47,5 +47,5 @@ def test_with_no_network_fetch_explains_each_model(models):
 def test_the_hubs_own_timeouts_do_not_hold_up_an_offline_start(models, monkeypatch):
     monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "86400")
     result = models("fetch", "resnet18", silent=True)
-    assert result.returncode == 78
+    assert result.returncode == 75
     assert "no answer in 6 s" in result.stderr

@@ -15,6 +15,7 @@ from tests.support.broker import free_port
 from tests.support.cameras import Publisher, RtspServer, encode_clip
 from tests.support.daemon import edged, write_config
 from tests.support.ingest import numbered_images
+from tests.support.models import dead_network
 from tests.support.needs import data, program
 
 # A text is a file's content, and a number the mode of a device node in the group `video`.
@@ -211,3 +212,13 @@ def test_a_bad_config_leaves_the_board_to_check(tmp_path):
     code, findings = doctor(tmp_path, {"cameras": {"a": {"source": "a.mp4", "decoder": "rkmp"}}})
     assert (code, findings[0]["mend"]) == (78, "Did you mean 'rkmpp'?")
     assert verdicts(findings, "config", "board") == [["failure"], ["ok"]]
+
+
+@pytest.mark.parametrize("with_config", [True, False])
+def test_a_box_that_cannot_get_its_detector_fails(tmp_path, toy_clip, with_config):
+    config = [write_config(tmp_path, {"cameras": {"a": {"source": toy_clip}}})] * with_config
+    with dead_network(silent=False) as network:
+        options = "--json", "--state-dir", tmp_path
+        done = edged("doctor", *config, *options, CACHE_DIRECTORY=tmp_path / "cache", **network)
+    findings = json.loads(done.stdout)["findings"]
+    assert (done.returncode, verdicts(findings, "detector")) == (1, [["failure"]])

@@ -6,7 +6,7 @@ import click
 
 from edged.cli.shared_options import model_dir_option
 from edged.config.perception import DEFAULT_LABELS, DetectorConfig
-from edged.errors import ModelError
+from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED, YOLOX_NANO
 from edged.models.classifying.scorer import load_backbone
 from edged.models.detecting.detector import load_detector
@@ -26,8 +26,9 @@ def command(names: tuple[str, ...], model_dir: Path | None) -> None:
             else:
                 load_backbone(model_dir)
         except ModelError as error:
-            failures.append(str(error))
+            failures.append(error)
         else:
             click.echo(f"{name} is ready: {store.find(name, model_dir)}")
     if failures:
-        raise ModelError("\n".join(failures))
+        passing = all(isinstance(error, ModelUnavailableError) for error in failures)
+        raise (ModelUnavailableError if passing else ModelError)("\n".join(map(str, failures)))

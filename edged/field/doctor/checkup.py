@@ -39,6 +39,10 @@ def checks(plan: Plan | None, machine: Machine, state_dir: Path | None) -> Itera
         yield Check("broker", BROKER_SECONDS, partial(links.check_broker, config.mqtt, config.node))
 
 
+def default_model_check(model: str | None, model_dir: Path | None) -> Check:
+    return Check("models", RUNTIME_SECONDS, partial(runtimes.check_default_model, model, model_dir))
+
+
 def _machine(
     plan: Plan | None, machine: Machine, state_dir: Path | None, memory: int
 ) -> Iterator[Finding]:

@@ -17,13 +17,14 @@ from edged.inference import rknn
 from edged.inference.backend import Placement
 from edged.inference.sessions import candidates
 from edged.inference.survey import examine
-from edged.models.catalogue import PUBLISHED
+from edged.models.catalogue import PUBLISHED, YOLOX_NANO
 from edged.models.classifying.assignments import assign, named_classifiers, passes, shared_settings
 from edged.models.classifying.panel import load_panel
 from edged.models.classifying.sentry import Sentry
 from edged.models.fallback.choices import Choice, choices
 from edged.models.fallback.detectors import load_detectors
 from edged.models.files import store
+from edged.models.files.download import why_unreachable
 
 ONNX_BUILDS = ("onnxruntime", "onnxruntime-gpu")
 
@@ -48,23 +49,46 @@ def check_runtimes() -> Iterator[Finding]:
             yield warning(subject, "it does not work", found.cause)
 
 
+def check_default_model(model: str | None, folder: Path | None) -> Iterator[Finding]:
+    """Without a config, the detector is the one that `edged run SOURCE` would need."""
+    model = model or YOLOX_NANO
+    if model in PUBLISHED and not store.find(model, folder):
+        yield _absent("detector", model, needed=True)
+
+
 def check_models(config: Config) -> Iterator[Finding]:
     folder = config.model_folder
     load = partial(
         load_detectors, config=config.detector, labels=config.known_labels, model_dir=folder
     )
-    yield from _chain("detector", config.detector, folder, load)
+    yield from _chain("detector", config.detector, folder, load, needed=True)
     for names in passes(config):
         if assign(config, names):
             named = named_classifiers(config, names)
             panel = partial(load_panel, classifiers=named, model_dir=folder)
             settings = shared_settings(named.values())
-            yield from _chain(f"classifier {', '.join(names)}", settings, folder, panel)
+            yield from _chain(
+                f"classifier {', '.join(names)}", settings, folder, panel, needed=False
+            )
     for name, camera in config.cameras.items():
         if model := camera.gate.model:
             backend = candidates(camera.gate.backend, Path(model).suffix.lower())[0]
             sentry = partial(Sentry, model, camera.gate.wake_on, Placement(backend))
             yield _tried(f"gate of {name}", f"{Path(model).name} on {backend}", backend, sentry)
+
+
+def _absent(subject: str, model: str, *, needed: bool) -> Finding:
+    """`needed` says that no camera is watched without it."""
+    published, detail = PUBLISHED[model], f"{model} has not been downloaded"
+    if needed and (cause := why_unreachable(published.url)):
+        mend = (
+            f"No camera is watched without it. Fetch {published.url} on another machine, and save "
+            f"it as {published.file} in the folder that `model_dir` or --model-dir names."
+        )
+        return failure(subject, f"{detail}, and cannot be: {cause}", mend)
+    return warning(
+        subject, detail, "Run `edged models fetch`, or the first start will need the internet."
+    )
 
 
 def _tried(subject: str, what: str, backend: str, load: Callable[[], _Loaded]) -> Finding:
@@ -78,7 +102,12 @@ def _tried(subject: str, what: str, backend: str, load: Callable[[], _Loaded]) -
 
 
 def _chain(
-    subject: str, section: ModelConfig, folder: Path | None, load: Callable[[Choice], _Loaded]
+    subject: str,
+    section: ModelConfig,
+    folder: Path | None,
+    load: Callable[[Choice], _Loaded],
+    *,
+    needed: bool,
 ) -> Iterator[Finding]:
     """Every choice is tried: a fallback that does not work is better found now."""
     try:
@@ -86,10 +115,10 @@ def _chain(
     except EdgedError as error:
         yield failure(subject, "it has no model", str(error))
         return
+    absent = [c for c in chain if c.model in PUBLISHED and not store.find(c.model, folder)]
     for choice in chain:
-        if choice.model in PUBLISHED and not store.find(choice.model, folder):
-            mend = "Run `edged models fetch`, or the first start will need the internet."
-            yield warning(subject, f"{choice} has not been downloaded", mend)
+        if choice in absent:
+            yield _absent(subject, choice.model, needed=needed and absent == chain)
         else:
             yield _tried(subject, str(choice), choice.placement.backend, partial(load, choice))
     first = chain[0]

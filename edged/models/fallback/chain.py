@@ -12,7 +12,7 @@ from msgspec import msgpack
 
 from edged import linux
 from edged.config.backends import CPU
-from edged.errors import EdgedError, ModelError
+from edged.errors import EdgedError, ModelError, ModelUnavailableError, PassingError
 from edged.graph.frame import Frame
 from edged.graph.liaison import Liaison
 from edged.inference.backend import InferenceError, one_line
@@ -110,6 +110,7 @@ class Chain(Generic[Loaded]):
     def _descend(self, ranks: Sequence[int]) -> Loaded:
         """The first of these that loads. A slow device is waited for only if nothing else does."""
         turns = deque((rank, rank != ranks[-1] and self._on_device(rank)) for rank in ranks)
+        passing = False
         while turns:
             rank, may_pass = turns.popleft()
             self._note_loading(rank)
@@ -117,13 +118,15 @@ class Chain(Generic[Loaded]):
                 loaded = self._take(rank, DEVICE_SECONDS if may_pass else None)
             except StillLoadingError:
                 turns.append((rank, False))
-            except Exception:
+            except Exception as error:
                 if len(self._choices) == 1:
                     raise
+                passing |= isinstance(error, PassingError | MemoryError)
             else:
                 self._move_to(rank)
                 return loaded
-        raise ModelError(f"Nothing can run. {self._causes(len(self._choices))}")
+        kind = ModelUnavailableError if passing else ModelError
+        raise kind(f"Nothing can run. {self._causes(len(self._choices))}")
 
     def _climb(self) -> None:
         """Take up what has loaded meanwhile, and try the better choices again when that is due."""

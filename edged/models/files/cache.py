@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from edged.errors import ModelError
+from edged.errors import ModelUnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def writable_cache() -> Path:
     with suppress(OSError):
         _stand_in().mkdir(mode=0o700, exist_ok=True)
     if not _is_private(_stand_in()):
-        raise ModelError(
+        raise ModelUnavailableError(
             f"Cannot write to the model cache {cache}. Set CACHE_DIRECTORY to a writable folder."
         )
     return _stand_in()
@@ -54,7 +54,9 @@ def locked(purpose: str) -> Iterator[Path]:
     try:
         lock = os.open(cache / f".{purpose}.lock", os.O_RDONLY | os.O_CREAT, 0o644)
     except OSError as error:
-        raise ModelError(f"Cannot write to the model cache {cache}: {error.strerror}.") from None
+        raise ModelUnavailableError(
+            f"Cannot write to the model cache {cache}: {error.strerror}."
+        ) from None
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield cache

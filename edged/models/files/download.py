@@ -48,6 +48,18 @@ def download(
     return target
 
 
+def why_unreachable(url: str) -> str | None:
+    """Whether a download would begin, without making it."""
+    request = urllib.request.Request(url, method="HEAD")
+    try:
+        within(
+            STALL_SECONDS, lambda: urllib.request.urlopen(request, timeout=STALL_SECONDS)
+        ).close()
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        return cause_of(error)
+    return None
+
+
 def write_whole(target: Path, chunks: Iterable[bytes], sha256: str | None = None) -> None:
     """Write beside `target`, and rename only when all is on the disk and the checksum is right."""
     target.parent.mkdir(parents=True, exist_ok=True)

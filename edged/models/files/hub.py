@@ -21,12 +21,14 @@ from edged.models.files.download import (
 )
 
 
-def download_from_hub(file: HubFile, target: Path, sha256: str, size: int) -> Path:
+def download_from_hub(
+    file: HubFile, target: Path, sha256: str, size: int, timeout: float = CONNECT_SECONDS
+) -> Path:
     """Like `download`. Only one process at a time may fetch to one target."""
     staging = target.with_name(f".{target.name}.hub")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        _require_an_answer()
+        _require_an_answer(timeout)
         if not sys.stderr.isatty():
             disable_progress_bars()
             announce(target.name, size)
@@ -41,7 +43,7 @@ def download_from_hub(file: HubFile, target: Path, sha256: str, size: int) -> Pa
     return target
 
 
-def _require_an_answer() -> None:
+def _require_an_answer(timeout: float) -> None:
     """The client retries for minutes, and its timeouts may be set high for a slow mirror."""
     session = huggingface_hub.get_session()
-    within(CONNECT_SECONDS, lambda: session.head(constants.ENDPOINT, timeout=CONNECT_SECONDS * 2))
+    within(timeout, lambda: session.head(constants.ENDPOINT, timeout=timeout * 2))

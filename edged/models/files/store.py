@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from edged.errors import ModelError
+from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED, Published
 from edged.models.files.cache import cache_directory, locked, readable_caches
 
@@ -14,6 +15,9 @@ __all__ = ["cache_directory", "content_digest", "find", "import_file", "locate"]
 
 MAX_MODEL_BYTES = 1 << 30
 REMEMBER_ABOVE_BYTES = 8 << 20  # hashing less than this takes no time worth saving
+# A first try gives up soon, since most silent networks are dead. A retry waits for a slow one.
+RETRY_CONNECT_SECONDS = 45.0
+RETRY_WITHIN_SECONDS = 120.0
 
 
 def find(name: str, model_dir: Path | None) -> Path | None:
@@ -32,7 +36,7 @@ def locate(name: str, model_dir: Path | None) -> Path:
         )
     if found := _sound_copy(name, model_dir):
         return found
-    with locked("download") as cache:
+    with locked(f"download-{name}") as cache:
         return _sound_copy(name, model_dir) or _download(name, cache, model_dir)
 
 
@@ -40,7 +44,7 @@ def import_file(name: str, source: Path) -> Path:
     """Copy a file into the cache, to serve as the published model of this name."""
     from edged.models.files.download import read_chunks, write_whole
 
-    with locked("download") as cache:
+    with locked(f"download-{name}") as cache:
         target = cache / PUBLISHED[name].file
         try:
             write_whole(target, read_chunks(source))
@@ -109,24 +113,36 @@ def _receipt(path: Path) -> Path:
     return path.with_name(f".{path.name}.sha256")
 
 
+def _is_recent(path: Path) -> bool:
+    try:
+        return abs(time.time() - path.stat().st_mtime) < RETRY_WITHIN_SECONDS
+    except OSError:
+        return False
+
+
 def _download(name: str, cache: Path, model_dir: Path | None) -> Path:
-    from edged.models.files.download import DownloadError, download
+    from edged.models.files.download import CONNECT_SECONDS, DownloadError, download
 
     model = PUBLISHED[name]
     target = cache / model.file
     for abandoned in cache.glob(f".{model.file}.*.part"):
-        abandoned.unlink()
+        with suppress(OSError):
+            abandoned.unlink()
+    failed = cache / f".{model.file}.failed"
+    timeout = RETRY_CONNECT_SECONDS if _is_recent(failed) else CONNECT_SECONDS
     try:
         if model.hub:
             from edged.models.files.hub import download_from_hub
 
-            download_from_hub(model.hub, target, model.sha256, model.size)
+            download_from_hub(model.hub, target, model.sha256, model.size, timeout)
         else:
-            download(model.url, target, model.sha256, max_bytes=model.size)
+            download(model.url, target, model.sha256, max_bytes=model.size, timeout=timeout)
     except DownloadError as error:
         state = f"is damaged in {target}" if target.exists() else "is not on this machine"
         folder = model_dir or "a folder that --model-dir or EDGED_MODEL_DIR names"
-        raise ModelError(
+        with suppress(OSError):
+            failed.touch()
+        raise ModelUnavailableError(
             f"{model.title} {state}. {error}\n"
             f"Fetch that file on another machine and save it as {model.file} in {folder}, "
             f"or run `edged models import FILE`. {model.without}."

@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from edged import linux
-from edged.errors import EdgedError, ModelError
+from edged.errors import ModelError, ModelUnavailableError
+from edged.inference.backend import is_out_of_memory
 from edged.models.files import store
 from edged.models.files.cache import writable_cache
 from edged.models.preparing.entry import Built, Recipe, entry_name, write_entry
@@ -28,16 +29,26 @@ class Request(msgspec.Struct):
     recipe: Recipe
     model_dir: str | None
     parent: int
+    fetch_only: bool
 
 
 class Reply(msgspec.Struct):
     entry: str = ""
     error: str = ""
+    passing: bool = False
 
 
 def build_in_subprocess(recipe: Recipe, model_dir: Path | None) -> Path:
     """Returns the new entry. The caller holds the cache's lock."""
-    request = Request(recipe, str(model_dir) if model_dir else None, os.getpid())
+    return _in_subprocess(recipe, model_dir, fetch_only=False)
+
+
+def fetch_in_subprocess(recipe: Recipe, model_dir: Path | None) -> None:
+    _in_subprocess(recipe, model_dir, fetch_only=True)
+
+
+def _in_subprocess(recipe: Recipe, model_dir: Path | None, *, fetch_only: bool) -> Path:
+    request = Request(recipe, str(model_dir) if model_dir else None, os.getpid(), fetch_only)
     try:
         child = subprocess.run(
             [sys.executable, "-c", BOOTSTRAP, *map(str, sys.path)],
@@ -46,13 +57,17 @@ def build_in_subprocess(recipe: Recipe, model_dir: Path | None) -> Path:
             timeout=BUILD_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise EdgedError(f"Preparing {recipe.model} took over {BUILD_SECONDS} s.") from None
+        raise ModelUnavailableError(
+            f"Preparing {recipe.model} took over {BUILD_SECONDS} s."
+        ) from None
     if not child.stdout:
         hint = SHORT_OF_MEMORY if child.returncode == -signal.SIGKILL else ""
-        raise EdgedError(f"Preparing {recipe.model} ended with status {child.returncode}.{hint}")
+        raise ModelUnavailableError(
+            f"Preparing {recipe.model} ended with status {child.returncode}.{hint}"
+        )
     reply = msgspec.json.decode(child.stdout, type=Reply)
     if reply.error:
-        raise ModelError(reply.error)
+        raise (ModelUnavailableError if reply.passing else ModelError)(reply.error)
     return Path(reply.entry)
 
 
@@ -65,27 +80,29 @@ def serve() -> None:
     os.dup2(2, 1)  # whatever a library prints must not get into the reply
     try:
         model_dir = Path(request.model_dir) if request.model_dir else None
-        reply = Reply(entry=str(_build_entry(request.recipe, model_dir)))
+        source = store.locate(request.recipe.model, model_dir)
+        reply = Reply(str(source if request.fetch_only else _build_entry(request.recipe, source)))
     except ModelError as error:
-        reply = Reply(error=str(error))
+        reply = Reply(error=str(error), passing=isinstance(error, ModelUnavailableError))
     with replies:
         replies.write(msgspec.json.encode(reply))
 
 
-def _build_entry(recipe: Recipe, model_dir: Path | None) -> Path:
-    source = store.locate(recipe.model, model_dir)
+def _build_entry(recipe: Recipe, source: Path) -> Path:
     entry = writable_cache() / entry_name(recipe, source)
     try:
         built = _build(source, recipe)
     except ModelError:
         raise
     except Exception as error:  # a damaged file can trip any library in any way
+        if is_out_of_memory(error):
+            raise ModelUnavailableError(f"Cannot prepare {source}.{SHORT_OF_MEMORY}") from None
         cause = " ".join(str(error).split())[:300]
         raise ModelError(f"{source} is damaged or not a model that can run: {cause}") from None
     try:
         write_entry(built, entry)
     except OSError as error:
-        raise ModelError(f"Cannot write {entry}: {error.strerror or error}.") from None
+        raise ModelUnavailableError(f"Cannot write {entry}: {error.strerror or error}.") from None
     return entry
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from edged.errors import ModelError
 from edged.inference.backend import Placement
+from edged.models.catalogue import PUBLISHED
 from edged.models.files import store
 from edged.models.files.cache import locked, readable_caches
 from edged.models.picture_model import PictureModel
-from edged.models.preparing.builder import build_in_subprocess
+from edged.models.preparing.builder import build_in_subprocess, fetch_in_subprocess
 from edged.models.preparing.entry import Recipe, entry_name, open_entry
 from edged.models.shapes import Size
 
@@ -33,6 +34,8 @@ def load_prepared(
 def _sound_entry(recipe: Recipe, model_dir: Path | None, placement: Placement) -> PictureModel:
     if model := _cached(recipe, model_dir, placement, logging.DEBUG):
         return model
+    if recipe.model in PUBLISHED and not store.find(recipe.model, model_dir):
+        fetch_in_subprocess(recipe, model_dir)  # unlocked: a slow download holds up no other model
     with locked("prepare") as cache:
         # Another process may have built it while this one waited.
         if model := _cached(recipe, model_dir, placement, logging.WARNING):
