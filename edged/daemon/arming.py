@@ -1,25 +1,34 @@
-"""Arming: the orders that stand, those that wait out an exit delay, and the file of both."""
+"""Arming: the orders that stand, those that wait out an exit delay, and the file of both.
+
+Whatever puts an order in doubt, be it the disk or the clock, ends with the rules armed.
+"""
 
 from __future__ import annotations
 
 import logging
 import math
+import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
+from edged.daemon.cover import SOURCES, describe_cover
 from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
 from edged.errors import EdgedError
 from edged.graph.order import Order
-from edged.vision.rules.schedule import Timetable, rule_is_armed
+from edged.vision.rules.rulebook import DEFAULT_RULE
+from edged.vision.rules.schedule import CLOCK_SLACK_S, Timetable, is_plausible
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "arming.json"
 ARMING_VERSION = 1
+SAVE_WAIT_S = 0.25  # frames wait meanwhile
+STALLED_DISK_S = 3.0
 
 
 class _Standing(msgspec.Struct):
@@ -27,6 +36,9 @@ class _Standing(msgspec.Struct):
     arms_at: float | None = None
     """The Unix time at which an exit delay ends."""
     delay: float = 0.0
+    source: str = ""
+    """Where the order came from."""
+    delay_source: str = ""
 
 
 class _Stored(Versioned):
@@ -36,9 +48,14 @@ class _Stored(Versioned):
 
 
 class Arming:
-    def __init__(self, config: Config, state_dir: Path) -> None:
-        self._file = StateFile(state_dir / FILE_NAME)
-        self._unread: str | None = None
+    """`note(type, camera, **fields)` takes each entry for the history."""
+
+    def __init__(
+        self, config: Config, state_dir: Path, note: Callable[..., None] = lambda *_, **__: None
+    ) -> None:
+        self._file = StateFile(state_dir / FILE_NAME, never_stale=True)
+        self._note = note
+        self._doubt: str | None = None
         self._stored = self._read()
         # By camera, or None for the node. A clock that was set meanwhile cannot stretch a delay.
         self._due: dict[str | None, float] = {
@@ -46,28 +63,36 @@ class Arming:
             for name, standing in self._standings().items()
             if standing.arms_at is not None
         }
+        self._clock_offset = time.time() - time.monotonic()
+        self._disk_idle_at = time.monotonic()
+        self._last_command: tuple[object, ...] = ()
         self.follow(config)
 
     @property
     def warning(self) -> str | None:
-        error = self._file.error
-        return f"arming will not survive a restart: {error}" if error else self._unread
+        stalled = time.monotonic() - self._disk_idle_at > STALLED_DISK_S and not self._file.wait(0)
+        error = "the disk does not answer" if stalled else self._file.error
+        return f"arming will not survive a restart: {error}" if error else self._doubt
 
     def follow(self, config: Config) -> None:
         self._config = config
         self._timetables = {
-            name: [
-                Timetable(rule.schedule, config.timezone) if rule.schedule else None
-                for rule in camera.rules
-            ]
+            name: {
+                rule.name: Timetable(rule.schedule, config.timezone) if rule.schedule else None
+                for rule in camera.rules or [DEFAULT_RULE]
+            }
             for name, camera in config.cameras.items()
         }
+        self._covers: dict[str, tuple[object, dict[str, Any]]] = {}
         for name in self._stored.cameras.keys() - config.cameras.keys():
             del self._stored.cameras[name]
             self._due.pop(name, None)
             self._file.unsaved = True
+        self._noted = self._armed_rules()
 
-    def command(self, armed: bool | None, camera: str | None, delay: float | None) -> None:
+    def command(
+        self, armed: bool | None, camera: str | None, delay: float | None, source: str = ""
+    ) -> None:
         """None for `armed` goes back to the schedules; None for `camera` is the whole node."""
         delay = self._config.exit_delay if delay is None else delay
         if not 0 <= delay <= MAX_EXIT_DELAY_S:
@@ -76,69 +101,151 @@ class Arming:
             known = ", ".join(self._config.cameras)
             raise EdgedError(f"no camera has that name; the cameras are {known}")
         if camera is not None:
-            self._stored.cameras[camera] = _Standing(self.order(camera))
+            self._stored.cameras[camera] = msgspec.structs.replace(self._standing(camera))
         targets = self._standings() if camera is None else {camera: self._stored.cameras[camera]}
         for name, standing in targets.items():
             self._due.pop(name, None)
             standing.arms_at = None
             if armed and delay:  # what was armed stays so meanwhile
                 standing.arms_at, standing.delay = time.time() + delay, delay
+                standing.delay_source = source
                 self._due[name] = time.monotonic() + delay
             else:
                 standing.order = None if armed is None else Order(armed, time.time())
-        self._file.unsaved = True
-        what = {True: "armed", False: "disarmed", None: "back on schedule"}[armed]
-        when = f" in {delay:g} s" if armed and delay else ""
-        log.info("%s: %s%s", f"camera {camera}" if camera else "every camera", what, when)
+                standing.source = source
+        self._doubt, self._file.unsaved = None, True
+        if self._file.wait(0):  # an order that has been answered must outlast a power cut
+            self._file.save(self._stored)
+            self._file.wait(SAVE_WAIT_S)
+        command = armed, camera, delay, source
+        if command == self._last_command and self._noted == self._armed_rules():
+            return  # a program that repeats itself must not crowd out the history
+        kind, what = {
+            True: ("arming", f"armed in {delay:g} s") if delay else ("armed", "armed"),
+            False: ("disarmed", "disarmed"),
+            None: ("on_schedule", "back on schedule"),
+        }[armed]
+        self._tell(kind, camera, source, f"{what} {SOURCES.get(source, '')}".strip())
+        self._last_command = command
 
     def review(self, now: float) -> None:
         """End the exit delays and orders that are over, and save what has changed."""
-        for name in [name for name, due in self._due.items() if due <= now]:
+        self._follow_clock()
+        over = [name for name, due in self._due.items() if due <= now]
+        for name in over:
             del self._due[name]
             standing = self._standings()[name]
             standing.order, standing.arms_at = Order(True, time.time()), None
-            self._file.unsaved = True
+            standing.source, self._file.unsaved = standing.delay_source, True
+        for name in [None] if None in over else over:
+            source = self._standings()[name].source
+            self._tell("armed", name, source, "armed at the end of the exit delay")
         for name in self._timetables if not self._due else ():
             if self._has_lapsed(name):  # or it would silence a rule that is added months later
                 self._stored.cameras[name] = _Standing()
                 self._file.unsaved = True
-        if self._file.unsaved:
-            self._unread = None
-            self._file.save(self._stored)
+        self._tell_of_schedules()
+        if self._file.wait(0):
+            self._disk_idle_at = time.monotonic()
+        self._file.save(self._stored)
+
+    def save_again(self) -> None:
+        """The file may have been deleted."""
+        self._file.unsaved = True
 
     def order(self, camera: str) -> Order | None:
-        return self._stored.cameras.get(camera, self._stored.node).order
+        return self._standing(camera).order
 
     def describe(self, camera: str, now: float) -> dict[str, Any]:
-        """A camera is armed if any of its rules is."""
-        order, wall_time = self.order(camera), time.time()
-        timetables = self._timetables[camera] or [None]
         due = self._due.get(camera if camera in self._stored.cameras else None)
-        return {
-            "armed": any(rule_is_armed(order, timetable, wall_time) for timetable in timetables),
-            "arming_in": None if due is None else max(math.ceil(due - now), 0),
-        }
+        seconds = None if due is None else max(math.ceil(due - now), 0)
+        return {**self._cover(camera), "arming_in": seconds}
 
     def close(self) -> None:
         self.review(time.monotonic())
         self._file.close(self._stored)
 
+    def _cover(self, camera: str) -> dict[str, Any]:
+        standing, wall_time = self._standing(camera), time.time()
+        order, source = standing.order, standing.source
+        key = order, source, wall_time // 60  # schedules change on the minute
+        if camera not in self._covers or self._covers[camera][0] != key:
+            timetables, zone = self._timetables[camera], self._config.timezone
+            self._covers[camera] = key, describe_cover(timetables, order, source, wall_time, zone)
+        return self._covers[camera][1]
+
+    def _armed_rules(self) -> dict[str, set[str]]:
+        return {
+            camera: {name for name, rule in self._cover(camera)["rules"].items() if rule["armed"]}
+            for camera in self._timetables
+        }
+
+    def _tell(self, kind: str, camera: str | None, source: str, what: str) -> None:
+        log.info("%s: %s", f"camera {camera}" if camera else "every camera", what)
+        self._note(kind, camera, source=source, message=what)
+        self._noted, self._last_command = self._armed_rules(), ()
+
+    def _tell_of_schedules(self) -> None:
+        noted = self._noted
+        for camera, armed in self._armed_rules().items():
+            changes = {"armed": armed - noted[camera], "disarmed": noted[camera] - armed}
+            for kind, rules in changes.items():
+                if rules:
+                    what = f"{', '.join(sorted(rules))} {kind} by schedule"
+                    self._tell(kind, camera, "schedule", what)
+
+    def _follow_clock(self) -> None:
+        """Setting the clock neither ends an order to arm, nor stretches one to disarm."""
+        wall_time = time.time()
+        offset = wall_time - time.monotonic()
+        step, self._clock_offset = offset - self._clock_offset, offset
+        void = []
+        for name, standing in self._standings().items():
+            if (order := standing.order) is None:
+                continue
+            ahead = order.since > wall_time + CLOCK_SLACK_S
+            misdated = is_plausible(wall_time) and (ahead or not is_plausible(order.since))
+            if order.armed and (misdated or abs(step) > CLOCK_SLACK_S):
+                standing.order, self._file.unsaved = Order(True, wall_time), True
+            elif misdated and ahead:
+                standing.order, self._file.unsaved = None, True
+                void.append(name)
+        for name in void:
+            self._doubt = "a disarm was dated in the future, so it has been dropped"
+            self._tell("on_schedule", name, "doubt", self._doubt)
+
     def _has_lapsed(self, camera: str) -> bool:
         """Whether every rule has gone back to its schedule."""
-        order, timetables = self.order(camera), self._timetables[camera] or [None]
+        order = self.order(camera)
         return order is not None and all(
             timetable is not None and timetable.next_change(order.since) <= time.time()
-            for timetable in timetables
+            for timetable in self._timetables[camera].values()
         )
+
+    def _standing(self, camera: str) -> _Standing:
+        return self._stored.cameras.get(camera, self._stored.node)
 
     def _standings(self) -> dict[str | None, _Standing]:
         return {None: self._stored.node} | dict(self._stored.cameras.items())
 
     def _read(self) -> _Stored:
+        path = self._file.path
         try:
-            return self._file.read(_Stored(ARMING_VERSION))
+            stored = self._file.read(_Stored(ARMING_VERSION))
         except UNREADABLE as error:
-            path = self._file.path
-            self._unread = f"{path} cannot be read, so rules follow their schedules: {error}"
-            log.warning("%s", self._unread)
-            return _Stored(ARMING_VERSION)
+            return self._in_doubt(f"{path} cannot be read ({error})")
+        if self._file.was_interrupted:
+            return self._in_doubt(f"the last order did not reach {path}")
+        orders = [standing.order for standing in (stored.node, *stored.cameras.values())]
+        if any(order and not order.armed for order in orders) and not os.access(
+            path.parent, os.W_OK
+        ):
+            return self._in_doubt(f"{path} is read-only, so its disarm may be out of date")
+        return stored
+
+    def _in_doubt(self, cause: str) -> _Stored:
+        self._doubt = f"every camera has been armed, since {cause}"
+        self._file.unsaved = True
+        log.warning("%s", self._doubt)
+        self._note("armed", None, source="doubt", message=self._doubt)
+        return _Stored(ARMING_VERSION, _Standing(Order(True, time.time()), source="doubt"))

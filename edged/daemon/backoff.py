@@ -5,6 +5,8 @@ DELAYS_S = (0.05, 0.05, 0.1, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 OPEN_CIRCUIT_S = 30.0
 # A worker that worked this long died of something new.
 STABLE_S = 5.0
+# For a worker that cannot start for now. The last is repeated.
+WAITS_S = (2.0, 5.0, 10.0, 30.0)
 
 
 class Backoff:

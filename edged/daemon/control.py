@@ -18,7 +18,13 @@ from typing import Any, get_type_hints
 import msgspec
 import zmq
 
-from edged.daemon.state_dir import SERVICE_STATE_DIR, default_state_dir
+from edged.daemon.state_dir import (
+    SERVICE_STATE_DIR,
+    Claim,
+    default_state_dir,
+    name_is_held,
+    socket_name,
+)
 from edged.errors import EdgedError
 
 log = logging.getLogger(__name__)
@@ -57,23 +63,50 @@ def carry_out(commands: Commands, name: str, arguments: dict[str, Any]) -> Any:
 
 
 class ControlServer:
-    def __init__(self, state_dir: Path, commands: Commands) -> None:
+    """It listens in the state directory, and under the claim's name for when that fails."""
+
+    def __init__(self, claim: Claim, commands: Commands) -> None:
         self._commands = commands
-        self._path = state_dir / SOCKET_NAME
-        self._directory = os.open(state_dir, os.O_PATH)
+        self._claim = claim
+        self._path = claim.path / SOCKET_NAME
+        self._address: str | None = None
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
         self._socket.setsockopt(zmq.MAXMSGSIZE, MAX_REQUEST_BYTES)
         self._socket.setsockopt(zmq.RCVHWM, 16)
         self._socket.setsockopt(zmq.SNDHWM, 16)
-        umask = os.umask(0o177)
+        for user in {0, os.geteuid()}:
+            self._socket.setsockopt(zmq.IPC_FILTER_UID, user)
+        if claim.listener:
+            self._listen_on(claim.listener.dup(), f"ipc://@{socket_name(claim.path)}")
+        self.renew()
+
+    def renew(self) -> bool:
+        """Put the socket in the directory unless it is there. Returns whether it was put there."""
+        if self._address and os.path.exists(self._path):  # noqa: PTH110  (it never raises)
+            return False
+        self._claim.renew()
+        if self._claim.descriptor is None:
+            return False
+        path = _short_path(self._claim.descriptor)
         try:
-            self._socket.bind(f"ipc://{_short_path(self._directory)}")
-        except zmq.ZMQError as error:
-            raise EdgedError(
-                f"cannot create {self._path}: {os.strerror(error.errno or 0)}"
-            ) from None
-        finally:
-            os.umask(umask)
+            with socket.socket(socket.AF_UNIX) as listener:
+                Path(path).unlink(missing_ok=True)
+                os.fchmod(listener.fileno(), 0o600)  # the file takes the socket's mode
+                listener.bind(path)
+                listener.listen()
+                listener.setblocking(False)
+                if self._address:
+                    self._socket.unbind(self._address)
+                self._address = self._listen_on(listener, f"ipc://{path}")
+        except OSError:
+            return False
+        return True
+
+    def _listen_on(self, listener: socket.socket, address: str) -> str:
+        """Hand the listener over to zmq. Returns the address by which zmq knows it."""
+        self._socket.setsockopt(zmq.USE_FD, listener.detach())
+        self._socket.bind(address)
+        return self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def fileno(self) -> int:
         """It signals only changes, so also call `serve` now and then."""
@@ -88,8 +121,9 @@ class ControlServer:
 
     def close(self) -> None:
         self._socket.close(linger=0)
-        self._path.unlink(missing_ok=True)
-        os.close(self._directory)
+        if self._address:
+            with contextlib.suppress(OSError):
+                self._path.unlink()
 
     def _answer(self, request: bytes) -> dict[str, Any]:
         try:
@@ -126,15 +160,21 @@ def ask(state_dir: Path | None, command: str, timeout: float = 5.0, **arguments:
 
 def _exchange(state_dir: Path, request: _Request, timeout: float) -> Any:
     with contextlib.ExitStack() as stack:
-        directory = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
-        stack.callback(os.close, directory)
-        # zmq would retry in silence; a plain connection says at once what is wrong.
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.settimeout(timeout)
-            probe.connect(_short_path(directory))
+        try:
+            directory = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
+            stack.callback(os.close, directory)
+            address = _short_path(directory)
+            # zmq would retry in silence; a plain connection says at once what is wrong.
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.settimeout(timeout)
+                probe.connect(address)
+        except (FileNotFoundError, ConnectionError):
+            if not name_is_held(state_dir):
+                raise
+            address = f"@{socket_name(state_dir)}"
         client: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.REQ))
         client.setsockopt(zmq.LINGER, 0)
-        client.connect(f"ipc://{_short_path(directory)}")
+        client.connect(f"ipc://{address}")
         client.send(msgspec.json.encode(request))
         if not client.poll(round(timeout * 1000)):
             raise EdgedError(f"the daemon on {state_dir} did not answer in {timeout:g} s")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
 import signal
 import time
 from collections.abc import Callable
 
+from edged.daemon import descriptors
 from edged.daemon.handles.base import Fault, Handle, Services, State
 from edged.daemon.heartbeat import Listener
 from edged.daemon.loop import Loop
@@ -17,7 +17,7 @@ from edged.daemon.plan import Plan
 from edged.daemon.zygote import Zygote
 
 ROUND_INTERVAL_S = 0.5
-# If rounds are this far apart, the whole machine stood still and no worker is to blame.
+# If rounds are this far apart, the supervisor stood still, and no worker or camera is to blame.
 STANDSTILL_S = 3.0
 # A fork takes milliseconds, but a new zygote must first import its libraries from cold storage.
 FORK_TIMEOUT_S = 5.0
@@ -33,16 +33,17 @@ class Crew:
         *,
         deadlines: bool,
     ) -> None:
-        _allow_many_descriptors()
+        descriptors.allow_many()
+        self.on_standstill: Callable[[float], None] = lambda _: None
         self.handles: list[Handle] = []
         self.loop = Loop()
         self._zygote = Zygote(plan)
         self._listener = Listener()
         self.services = Services(self.loop, self._zygote, self._listener.address, on_fault, front)
         self._deadlines = deadlines
-        self._last_round = time.monotonic()
+        self._awake_at = time.monotonic()
         self._proven_zygote = 0
-        self._proven_at = 0.0
+        self._patient_since = 0.0
         self._next_due = 0.0
         self.loop.on_signal(signal.SIGCHLD, self._reap)
 
@@ -55,6 +56,16 @@ class Crew:
         self.loop.wait(min(seconds, self._next_due - time.monotonic()))
         if (now := time.monotonic()) >= self._next_due:
             self._make_round(now)
+
+    def notice_standstill(self) -> None:
+        """Call before judging anyone by their silence."""
+        now = time.monotonic()
+        gap, self._awake_at = now - self._awake_at, now
+        if gap > STANDSTILL_S:
+            self._patient_since = now
+            for handle in self.handles:
+                handle.excuse(now)
+            self.on_standstill(gap)
 
     def close(self) -> None:
         """Kill whoever is left. No process outlives this."""
@@ -69,20 +80,18 @@ class Crew:
         self.loop.close()
 
     def _make_round(self, now: float) -> None:
+        self.notice_standstill()
         self.handles = [handle for handle in self.handles if handle.state is not State.STOPPED]
         by_token = {handle.token: handle for handle in self.handles}
         for beat in self._listener.beats():
             if beat.token in by_token:
                 by_token[beat.token].hear(beat)
         for handle in self.handles:
-            if now - self._last_round > STANDSTILL_S:
-                handle.excuse(now)
             if self._deadlines:
                 handle.kill_if_hung(now)
             if now >= handle.relaunch_at:
                 handle.launch()
         self._check_zygote(now)
-        self._last_round = now
         self._next_due = min([now + ROUND_INTERVAL_S, *(h.relaunch_at for h in self.handles)])
 
     def _check_zygote(self, now: float) -> None:
@@ -90,12 +99,18 @@ class Crew:
         zygote = self._zygote
         forked = [handle for handle in self.handles if handle.launched_at >= zygote.started_at]
         if self._proven_zygote != zygote.pid and any(handle.pid for handle in forked):
-            self._proven_zygote, self._proven_at = zygote.pid, now
-        limit = FORK_TIMEOUT_S if self._proven_zygote == zygote.pid else ZYGOTE_START_TIMEOUT_S
+            self._proven_zygote, self._patient_since = zygote.pid, now
         awaited = [h for h in forked if h.state is State.STARTING and h.pid is None]
+        loading = (
+            self._proven_zygote != zygote.pid and now - zygote.started_at < ZYGOTE_START_TIMEOUT_S
+        )
+        if awaited and loading and zygote.is_busy():
+            self._patient_since = now
         # The time that it took to start counts against no fork that was asked for meanwhile.
-        if any(now - max(handle.launched_at, self._proven_at) > limit for handle in awaited):
+        if any(now - max(h.launched_at, self._patient_since) > FORK_TIMEOUT_S for h in awaited):
             zygote.restart()
+            for handle in awaited:
+                handle.abandon()
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -106,9 +121,3 @@ class Crew:
                     if handle.pid == pid:
                         handle.reaped(os.waitstatus_to_exitcode(status))
         self._next_due = 0.0
-
-
-def _allow_many_descriptors() -> None:
-    """Each camera takes three, and a service may start with room for only 1024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))

@@ -18,10 +18,15 @@ PROBATION_S = 2.0
 # A camera is unhealthy after this share of its timeout, or this many frames, without one.
 QUIET_TIMEOUTS = 0.6
 QUIET_FRAMES = 2.5
+# Shares of a camera's frames that keep being dropped.
+DROPS_WARNING = 0.2
+DROPS_PROBLEM = 0.5
 
 
 def worker_problem(handle: Handle, now: float) -> str | None:
     last_fault = describe_fault(handle, handle.fault) if handle.fault else handle.name
+    if handle.refusals:
+        return last_fault
     if handle.state is State.STARTING and not handle.ever_ready:
         waits_for = "loading its model" if handle.kind in ("detect", "classify") else "starting"
         return f"{handle.name} has been {waits_for} for {now - handle.launched_at:.0f} s"
@@ -45,7 +50,7 @@ def deserves_watchdog(handle: Handle, now: float) -> bool:
     """A slow start has a deadline of its own, and an expendable stage is not worth a restart."""
     if isinstance(handle, StageHandle) and handle.seat.node.stage.expendable:
         return True
-    alive = handle.state in (State.STARTING, State.RUNNING)
+    alive = handle.state in (State.STARTING, State.RUNNING, State.WAITING)
     return alive and not handle.stalled(now) and not handle.keeps_dying(now)
 
 
@@ -58,7 +63,7 @@ def camera_problem(ingest: IngestHandle, graph: Graph, now: float) -> str | None
         return f"is {ingest.link}{ingest.detail and ': '}{ingest.detail}"
     if record.finished_at is None:
         return "has had no frame analysed yet"
-    quiet = now - record.finished_at
+    quiet = now - max(record.finished_at, ingest.excused_at)
     if quiet > max(QUIET_TIMEOUTS * camera.timeout, QUIET_FRAMES / camera.fps):
         return f"has had no frame analysed for {quiet:.0f} s"
     failing = [
@@ -67,6 +72,13 @@ def camera_problem(ingest: IngestHandle, graph: Graph, now: float) -> str | None
         if _is_failing(streak, now) and not graph.nodes[node].stage.expendable
     ]
     return f"gets no result from {' or '.join(failing)}" if failing else None
+
+
+def describe_drops(ingest: IngestHandle) -> str:
+    return (
+        f"camera {ingest.lane.name} drops {ingest.overload.share:.0%} of its frames, and may miss "
+        "what moves fast. The board is overloaded: lower the cameras' `fps`, or use smaller streams"
+    )
 
 
 def _is_failing(streak: Streak, now: float) -> bool:

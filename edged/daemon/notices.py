@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from edged.daemon import logs
@@ -20,7 +20,8 @@ class Front:
     """What the daemon does for its workers. A replay does none of it."""
 
     raise_event: Callable[..., None] = lambda *_, **__: None
-    commands: Commands = field(default_factory=dict)
+    commands_for: Callable[[str], Commands] = lambda _: {}
+    """By the name of the worker that asks."""
 
 
 class Notices:
@@ -49,8 +50,9 @@ class Notices:
                 fields = {"stage": self._name, **fields, "message": logs.scrub(message)}
                 self._front.raise_event(kind, camera, **fields)
             case Ask(number, command, arguments):
+                commands = self._front.commands_for(self._name)
                 try:
-                    self._send(Answer(number, carry_out(self._front.commands, command, arguments)))
+                    self._send(Answer(number, carry_out(commands, command, arguments)))
                 except EdgedError as error:
                     self._send(Answer(number, error=str(error)))
 

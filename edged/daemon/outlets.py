@@ -45,6 +45,10 @@ class Outlets:
     def raise_event(self, kind: str, camera: str | None, **fields: Any) -> None:
         self.take_event(make_event(kind, self._node, camera, time.time(), **fields))
 
+    def note(self, kind: str, camera: str | None, **fields: Any) -> None:
+        """An entry for the history alone, since receivers may take any event for an alarm."""
+        self.sides.record(make_event(kind, self._node, camera, time.time(), **fields))
+
     def take_event(self, event: Event) -> None:
         self.publisher.add(event)
         self.recent.append(event)

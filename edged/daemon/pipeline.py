@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from edged.config.camera import Camera
+from edged.daemon import descriptors
 from edged.daemon.crew import Crew
 from edged.daemon.handles.base import Handle, State
 from edged.daemon.handles.ingest import IngestHandle
@@ -86,6 +87,7 @@ class Pipeline:
             for name in new
             if name not in old or _feed(old[name]) != _feed(new[name]) or self.ingests[name].error
         ]
+        descriptors.require_room(len(opened))
         self._pool.add({name: plan.layouts[name] for name in opened})
         self.plan = plan
         records = {}

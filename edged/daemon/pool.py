@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from edged.errors import ConfigError
+from edged.errors import PassingError
 from edged.transport.ring import Ring, RingLayout, reserve
 
 
@@ -28,7 +28,7 @@ class Pool:
             except OSError as error:
                 for descriptor, _ in fresh.values():
                     os.close(descriptor)
-                raise ConfigError(
+                raise PassingError(
                     f"cannot reserve {layout.total_bytes >> 20} MB for camera {camera}: "
                     f"{error.strerror}. Lower its `max_size` or `slots`."
                 ) from error

@@ -21,6 +21,11 @@ class Presence:
     offline: bool = False
     back_at: float | None = None
 
+    def excuse(self, seconds: float) -> None:
+        """Nobody was listening for this long."""
+        if not self.offline:
+            self.seen_at += seconds
+
     def update(self, camera: Camera, link: str, seen_at: float | None, now: float) -> str | None:
         """Returns the type of the event that is due, if any."""
         if seen_at is not None and seen_at > self.seen_at:

@@ -17,7 +17,7 @@ from edged.daemon.notices import Front
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
 from edged.daemon.pool import Pool
-from edged.daemon.verdict import describe_fault, fatal_error
+from edged.daemon.verdict import describe_fault, fatal_error, refusal
 from edged.errors import EdgedError, SourceError
 from edged.graph.events import Event
 from edged.graph.liaison import Liaison
@@ -84,7 +84,8 @@ def _run_in_processes(plan: Plan, dispatcher: Dispatcher, pool: Pool) -> None:
 
     def on_fault(handle: Handle, fault: Fault) -> None:
         # Going on would skip frames, which a replay never does.
-        errors.append(fatal_error(handle, fault) or EdgedError(describe_fault(handle, fault)))
+        error = refusal(handle, fault) or fatal_error(handle, fault)
+        errors.append(error or EdgedError(describe_fault(handle, fault)))
 
     with contextlib.closing(Crew(plan, on_fault, Front(), deadlines=False)) as crew:
         pipeline = Pipeline(plan, dispatcher, pool, crew)

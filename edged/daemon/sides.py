@@ -52,6 +52,9 @@ class Sides:
         for handle in self._all:
             handle.hear_event(event)
 
+    def record(self, event: Event) -> None:
+        self._evidence.hear_event(event)
+
     def see(self, frame: Finished) -> None:
         self._stills.note(frame)
         self._recording.note_frame(frame.stamp.camera)

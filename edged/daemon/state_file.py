@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,14 +20,26 @@ UNREADABLE = (OSError, ValueError, msgspec.DecodeError)
 
 
 class StateFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, never_stale: bool = False) -> None:
+        """`never_stale` is for content that is better lost than out of date."""
         self.path = path
+        self._draft = path.with_suffix(".new")
+        self._never_stale = never_stale
         self.unsaved = False
         """Set by whoever changes the content."""
         self.error: str | None = None
         """Why the last write failed, if it did."""
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether an earlier run began a write and did not finish it. Ask before saving."""
+        return os.path.exists(self._draft)  # noqa: PTH110  (it never raises)
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the write under way, if any, has ended within this time."""
+        return self._writing is None or bool(wait([self._writing], seconds).done)
 
     def read(self, blank: Content) -> Content:
         """`blank` has the newest version, and serves if there is no file. Raises UNREADABLE."""
@@ -50,13 +63,17 @@ class StateFile:
         self._writer.shutdown()
 
     def _write(self, data: bytes) -> None:
-        fresh = self.path.with_suffix(".new")
         try:
-            with fresh.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            fresh.replace(self.path)
+            try:
+                _write_through(self._draft, data)
+                self._draft.replace(self.path)
+            except OSError:
+                if not self._never_stale:
+                    raise
+                # On a full disk this takes the old content's room, or at least empties the file.
+                _write_through(self.path, data)
+                with contextlib.suppress(OSError):
+                    self._draft.unlink()
             folder = os.open(self.path.parent, os.O_RDONLY)
             try:
                 os.fsync(folder)  # or a power cut may undo the renaming
@@ -65,3 +82,10 @@ class StateFile:
             self.error = None
         except OSError as error:
             self.error, self.unsaved = f"{self.path}: {error.strerror}", True
+
+
+def _write_through(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -8,14 +8,22 @@ from typing import Any
 
 from edged.daemon.arming import Arming
 from edged.daemon.camera_warnings import camera_warnings
+from edged.daemon.cover import node_cover
 from edged.daemon.handles.base import Handle
 from edged.daemon.handles.ingest import IngestHandle
 from edged.daemon.handles.stage import StageHandle
-from edged.daemon.health import camera_problem, worker_problem
+from edged.daemon.health import (
+    DROPS_PROBLEM,
+    DROPS_WARNING,
+    camera_problem,
+    describe_drops,
+    worker_problem,
+)
 from edged.daemon.learned import Learned
 from edged.daemon.outlets import Outlets
 from edged.daemon.outline import outline
 from edged.daemon.pipeline import Pipeline
+from edged.daemon.plan import Plan
 from edged.runtime.seat import Timing
 
 
@@ -26,7 +34,9 @@ def build_status(
     ingests = pipeline.ingests
     workers: list[Handle] = [*ingests.values(), *pipeline.stages.values(), publisher]
     idle = {ingest for ingest in ingests.values() if ingest.ended or not pipeline.started}
-    problems = [worker_problem(worker, now) for worker in workers if worker not in idle]
+    awaited = [w for w in workers if w.optional and w.refusals and w.fault and w.fault.passing]
+    problems = [worker_problem(w, now) for w in workers if w not in idle and w not in awaited]
+    overloads: list[str | None] = []
     cameras = {}
     for name, ingest in ingests.items():
         problem = camera_problem(ingest, pipeline.plan.graph, now)
@@ -34,7 +44,11 @@ def build_status(
         cameras[name] |= arming.describe(name, now)
         if problem and pipeline.started:
             problems.append(f"camera {name} {problem}")
+        elif not ingest.ended and (share := ingest.overload.share) >= DROPS_WARNING:
+            (problems if share >= DROPS_PROBLEM else overloads).append(describe_drops(ingest))
     warnings = [
+        *overloads,
+        *(worker_problem(worker, now) for worker in awaited),
         *publisher.warnings,
         *(text for worker in (*workers, *sides) for text in worker.notices.warnings.values()),
         *(worker_problem(side, now) for side in sides if side.fault),
@@ -53,7 +67,7 @@ def build_status(
         "healthy": pipeline.started and not found,
         "problems": found,
         "warnings": list(dict.fromkeys(filter(None, warnings))),
-        "armed": any(camera["armed"] for camera in cameras.values()),
+        **node_cover(cameras),
         "stages": [_worker(worker, now) for worker in workers],
         "sides": [_worker(side, now) for side in sides],
         "graph": outline(pipeline.plan),
@@ -63,6 +77,26 @@ def build_status(
             "unstored": len(publisher.unstored),
             "dropped": publisher.dropped,
         },
+    }
+
+
+def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any]:
+    """Of a daemon that has started no worker yet."""
+    return {
+        "node": plan.config.node,
+        "pid": os.getpid(),
+        "uptime": round(time.monotonic() - started_at, 1),
+        "healthy": False,
+        "problems": [problem],
+        "warnings": [],
+        **node_cover({}),
+        "arming_state": "disarmed",
+        "arming_reason": "no camera is watched yet",
+        "stages": [],
+        "sides": [],
+        "graph": outline(plan),
+        "cameras": {},
+        "events": {"raised": 0, "unstored": 0, "dropped": 0},
     }
 
 

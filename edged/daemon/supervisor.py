@@ -21,6 +21,7 @@ from edged.daemon.finished import Finished
 from edged.daemon.handles.base import Fault, Handle, State
 from edged.daemon.health import deserves_watchdog
 from edged.daemon.learned import Learned
+from edged.daemon.memory_wait import wait_for_memory
 from edged.daemon.notices import Front
 from edged.daemon.notify import Notifier
 from edged.daemon.outlets import Observer, Outlets
@@ -29,7 +30,8 @@ from edged.daemon.plan import Plan, make_plan
 from edged.daemon.pool import Pool
 from edged.daemon.presence import Presence
 from edged.daemon.reload import without_fixed_changes
-from edged.daemon.state_dir import claim
+from edged.daemon.runs import Runs
+from edged.daemon.state_dir import Claim
 from edged.daemon.status import build_status
 from edged.daemon.verdict import describe_fault, fatal_error
 from edged.errors import ConfigError, EdgedError, SourceError
@@ -39,6 +41,8 @@ log = logging.getLogger(__name__)
 
 REVIEW_INTERVAL_S = 1.0
 START_EXTENSION_S = 30.0
+ASKERS = {"publish": "mqtt"}
+"""The source of a worker's commands, where that is not its name."""
 
 
 def run_daemon(
@@ -49,9 +53,9 @@ def run_daemon(
 ) -> None:
     """Run until a signal, or until every source has ended. `load` is called again to reload."""
     plan = make_plan(load())
-    Budget.of(plan).require()
-    with claim(state_dir), contextlib.ExitStack() as resources:
-        Supervisor(plan, load, state_dir, Observer(observer, listener), resources).run()
+    with contextlib.closing(Claim(state_dir)) as claim, contextlib.ExitStack() as resources:
+        if wait_for_memory(plan, claim):
+            Supervisor(plan, load, claim, Observer(observer, listener), resources).run()
 
 
 class Supervisor:
@@ -59,38 +63,39 @@ class Supervisor:
         self,
         plan: Plan,
         load: Callable[[], LoadedConfig],
-        state_dir: Path,
+        claim: Claim,
         observer: Observer,
         resources: contextlib.ExitStack,
     ) -> None:
+        state_dir = claim.path
         self._load = load
         self._started_at = time.monotonic()
         self._notifier = Notifier()
         self._error: EdgedError | None = None
         self._stop_requested = False
+        self._stopped_by = "end_of_video", "every source has ended"
         self._reload_requested = False
         self._ready = False
+        self._systemd_waits = True
         self._summary = ""
         self._presence: dict[str, Presence] = {}
-        commands: Commands = {
-            "status": self._status,
-            "reload": self._reload,
-            "arm": self._arm,
-            "recent": lambda: list(self._outlets.recent),
-        }
-        crew = Crew(plan, self._on_fault, Front(self._raise, commands), deadlines=True)
+        front = Front(self._raise, lambda worker: self._commands(ASKERS.get(worker, worker)))
+        crew = self._crew = Crew(plan, self._on_fault, front, deadlines=True)
         resources.callback(crew.close)
-        crew.loop.on_signal(signal.SIGTERM, self._request_stop)
-        crew.loop.on_signal(signal.SIGINT, self._request_stop)
+        crew.loop.on_signal(signal.SIGTERM, lambda: self._request_stop("SIGTERM"))
+        crew.loop.on_signal(signal.SIGINT, lambda: self._request_stop("Ctrl-C"))
         crew.loop.on_signal(signal.SIGHUP, self._request_reload)
         pool = resources.enter_context(contextlib.closing(Pool(plan.layouts)))
-        control = ControlServer(state_dir, commands)
+        control = ControlServer(claim, self._commands("cli"))
         self._control = resources.enter_context(contextlib.closing(control))
         crew.loop.watch(control.fileno(), control.serve)
         self._outlets: Outlets = Outlets(plan, state_dir, crew, observer)
         outlets = self._outlets
         self._publisher = outlets.publisher
-        self._arming = resources.enter_context(contextlib.closing(Arming(plan.config, state_dir)))
+        crew.on_standstill = self._on_standstill
+        self._runs = resources.enter_context(contextlib.closing(Runs(state_dir, outlets.note)))
+        arming = Arming(plan.config, state_dir, outlets.note)
+        self._arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
             live=True,
             on_event=outlets.take_event,
@@ -113,7 +118,7 @@ class Supervisor:
             if self._ready and self._reload_requested:
                 self._reload_requested = False
                 with contextlib.suppress(EdgedError):  # a refusal is logged and published
-                    self._reload()
+                    self._reload("signal")
             if now >= review_at:
                 self._review(now)
                 review_at = now + interval
@@ -124,15 +129,35 @@ class Supervisor:
         if unreadable := [ingest.error for ingest in pipeline.ingests.values() if ingest.error]:
             raise SourceError("\n".join(unreadable))
 
+    def _commands(self, source: str) -> Commands:
+        def arm(
+            armed: bool | None, camera: str | None = None, delay: float | None = None
+        ) -> dict[str, Any]:
+            self._arming.command(armed, camera, delay, source)
+            cameras = self._report(time.monotonic())["cameras"]
+            return {name: self._arming.describe(name, time.monotonic()) for name in cameras}
+
+        return {
+            "status": self._status,
+            "reload": lambda: self._reload(source),
+            "arm": arm,
+            "recent": lambda: list(self._outlets.recent),
+        }
+
     def _announce_ready(self) -> None:
-        self._ready = True
+        self._ready, self._systemd_waits = True, False
         linux.trim_heap()
         self._notifier.ready()
         log.info("watching %s", ", ".join(self._pipeline.ingests))
 
     def _review(self, now: float) -> None:
         """Tell the broker and systemd how things stand."""
+        self._crew.notice_standstill()
+        if self._control.renew():  # the state directory was deleted, or has become writable
+            self._arming.save_again()
+            self._runs.save_again()
         self._control.serve()
+        self._runs.review(now)
         if self._pipeline.started:
             self._review_cameras(now)
             self._learned.review(self._pipeline.plan, now)
@@ -141,7 +166,7 @@ class Supervisor:
         if summary != self._summary:
             self._summary = summary
             self._notifier.status(summary)
-        if not self._ready:
+        if self._systemd_waits:
             self._notifier.extend_start(START_EXTENSION_S)
         elif all(
             deserves_watchdog(h, now) for h in (*self._pipeline.stages.values(), self._publisher)
@@ -160,26 +185,29 @@ class Supervisor:
         for name, lane in self._pipeline.dispatcher.lanes.items():
             lane.record.order = self._arming.order(name)
 
-    def _arm(
-        self, armed: bool | None, camera: str | None = None, delay: float | None = None
-    ) -> dict[str, Any]:
-        self._arming.command(armed, camera, delay)
-        cameras = self._report(time.monotonic())["cameras"]
-        return {name: self._arming.describe(name, time.monotonic()) for name in cameras}
-
     def _review_cameras(self, now: float) -> None:
         ingests = self._pipeline.ingests
         self._presence = {name: self._presence.get(name) or Presence(now) for name in ingests}
         for name, ingest in ingests.items():
             if ingest.ended and not ingest.error:
                 continue
+            record = ingest.lane.record
+            ingest.overload.update(record.frames_done, record.dropped.total(), now)
             change = self._presence[name].update(ingest.camera, ingest.link, ingest.seen_at, now)
             if change == "camera_offline":
                 self._raise(change, name, message=ingest.detail or "no frames arrive")
             elif change:
                 self._raise(change, name)
 
+    def _on_standstill(self, seconds: float) -> None:
+        for presence in self._presence.values():
+            presence.excuse(seconds)
+        message = f"edged stood still for {seconds:.0f} s, and analysed no frames meanwhile"
+        log.warning("%s", message)
+        self._outlets.note("paused", None, source="process", message=message)
+
     def _status(self) -> dict[str, Any]:
+        self._crew.notice_standstill()
         return build_status(
             self._pipeline, self._outlets, self._arming, self._learned, self._started_at
         )
@@ -189,7 +217,13 @@ class Supervisor:
         self._error = self._error or error
         if error and not handle.ever_ready:
             return  # the command's last words say it
-        action = "stop" if error else "retry_later" if handle.state is State.BROKEN else "restart"
+        if handle.refusals and self._systemd_waits and not self._pipeline.started:
+            self._systemd_waits = False  # or the board's boot would wait for the network too
+            self._notifier.ready()
+        if handle.refusals > 1 and not error:
+            return  # told once; status goes on saying it
+        later = handle.state is State.BROKEN or handle.refusals
+        action = "stop" if error else "retry_later" if later else "restart"
         message = describe_fault(handle, fault)
         log.error("%s", message)
         fields = {"stage": handle.name, "reason": fault.reason, "message": message}
@@ -198,7 +232,7 @@ class Supervisor:
     def _raise(self, kind: str, camera: str | None, **fields: Any) -> None:
         self._outlets.raise_event(kind, camera, **fields)
 
-    def _reload(self) -> dict[str, list[str]]:
+    def _reload(self, source: str) -> dict[str, list[str]]:
         running = self._pipeline.plan
         if not self._ready or self._stop_requested or self._error:
             raise EdgedError("the daemon is starting or stopping, and cannot reload now")
@@ -213,7 +247,7 @@ class Supervisor:
         except (EdgedError, OSError) as error:
             message = logs.scrub(f"the config was refused, and the old one runs on: {error}")
             log.error("%s", message)
-            self._raise("fault", None, reason="config_refused", message=message)
+            self._raise("fault", None, reason="config_refused", message=message, source=source)
             raise ConfigError(message) from None
         finally:
             self._notifier.ready()
@@ -224,16 +258,21 @@ class Supervisor:
         if needs_restart:
             log.warning("changes to %s need a restart", ", ".join(needs_restart))
         removed = [name for name in running.config.cameras if name not in plan.config.cameras]
-        return {"opened": opened, "removed": removed, "needs_restart": needs_restart}
+        changes = {"opened": opened, "removed": removed, "needs_restart": needs_restart}
+        listed = {key: names for key, names in changes.items() if names}
+        self._outlets.note("reloaded", None, source=source, **listed)
+        return changes
 
     def _request_reload(self) -> None:
         self._reload_requested = True
 
-    def _request_stop(self) -> None:
-        self._stop_requested = True
+    def _request_stop(self, name: str) -> None:
+        self._stop_requested, self._stopped_by = True, ("signal", f"stopped by {name}")
 
     def _stop(self) -> None:
         self._stop_requested = True
         self._notifier.stopping()
+        source, message = ("error", str(self._error)) if self._error else self._stopped_by
+        self._runs.end(source, logs.scrub(message))
         self._pipeline.stop()
         self._outlets.stop(self._pipeline)

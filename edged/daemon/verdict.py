@@ -5,18 +5,17 @@ from __future__ import annotations
 from edged.daemon.handles.base import Fault, Handle, State
 from edged.daemon.handles.side import SideHandle
 from edged.daemon.handles.stage import StageHandle
-from edged.errors import EXIT_BAD_CONFIG, ConfigError, EdgedError, HardStopError
+from edged.errors import EXIT_BAD_CONFIG, ConfigError, EdgedError, HardStopError, PassingError
 
 
 def fatal_error(handle: Handle, fault: Fault) -> EdgedError | None:
     """None means that the worker is restarted while the rest runs."""
     if isinstance(handle, SideHandle):
         return None
-    if fault.exit_code is not None and not handle.ever_ready and handle.kind != "ingest":
-        # It refused its very first start, and would refuse the next one too.
-        if fault.exit_code == EXIT_BAD_CONFIG:
-            return ConfigError(fault.message)
-        return EdgedError(f"{handle.name} could not start: {fault.message}")
+    if handle.state is State.WAITING and not handle.ever_ready:
+        return None
+    if error := refusal(handle, fault):
+        return error
     if handle.state is State.BROKEN and isinstance(handle, StageHandle) and handle.holds_up_start:
         return EdgedError(f"{handle.name} could not start: it {fault.message}, again and again")
     if handle.policy.stops_daemon:
@@ -24,6 +23,20 @@ def fatal_error(handle: Handle, fault: Fault) -> EdgedError | None:
     return None
 
 
+def refusal(handle: Handle, fault: Fault) -> EdgedError | None:
+    """Why a worker gave up its very first start, if it did."""
+    if fault.exit_code is None or handle.ever_ready or handle.kind == "ingest":
+        return None
+    if fault.exit_code == EXIT_BAD_CONFIG:
+        return ConfigError(fault.message)
+    if fault.passing:
+        return PassingError(fault.message)
+    return EdgedError(f"{handle.name} could not start: {fault.message}")
+
+
 def describe_fault(handle: Handle, fault: Fault) -> str:
+    if handle.refusals:
+        cause = " ".join(fault.message.split())
+        return f"{handle.name} cannot start for now, and keeps trying: {cause}"
     gave_up = "gave up: " if fault.exit_code is not None else ""
     return f"{handle.name} {gave_up}{fault.message}"

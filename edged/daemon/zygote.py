@@ -40,6 +40,8 @@ class Zygote:
 
     def __init__(self, plan: Plan) -> None:
         linux.adopt_orphans()
+        self.pid = 0
+        self._cpu_seconds = 0.0
         self._optional = [MODEL_RUNTIME] if any(estimate_bytes(plan.config).values()) else []
         # A user's module may have opened anything as it loaded, and threads do not survive a fork.
         built_in = all(plan.kind(node) != "custom" for node in plan.graph.nodes)
@@ -55,6 +57,16 @@ class Zygote:
                 self.restart()
                 socket.send_fds(self._requests, [b"+"], [theirs.fileno()])
         return ours
+
+    def is_busy(self) -> bool:
+        """Whether it is working or reading from a disk, and so is slow rather than frozen."""
+        try:
+            process = psutil.Process(self.pid)
+            before, self._cpu_seconds = self._cpu_seconds, sum(process.cpu_times()[:2])
+            working = process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+        except psutil.Error:
+            return False
+        return working or self._cpu_seconds != before
 
     def note_exit(self, pid: int) -> None:
         """The supervisor reaps all its children itself, and this one's id may now be reused."""
@@ -74,7 +86,7 @@ class Zygote:
                 psutil.Process(self.pid).wait(timeout=1)
 
     def _start(self, *, as_copy: bool) -> None:
-        self.started_at = time.monotonic()
+        self.started_at, self._cpu_seconds = time.monotonic(), 0.0
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._requests.settimeout(5)
         with theirs:

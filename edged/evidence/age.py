@@ -22,7 +22,7 @@ class AgeClock(NamedTuple):
 
     @classmethod
     def starting_now(cls) -> AgeClock:
-        return cls(0.0, _boot_id(), time.clock_gettime(time.CLOCK_BOOTTIME), time.time())
+        return cls(0.0, boot_id(), time.clock_gettime(time.CLOCK_BOOTTIME), time.time())
 
     def advanced_to(self, now: AgeClock) -> AgeClock:
         if now.boot == self.boot and now.uptime >= self.uptime:
@@ -33,7 +33,7 @@ class AgeClock(NamedTuple):
         return now._replace(seconds=self.seconds + passed)
 
 
-def _boot_id() -> str:
+def boot_id() -> str:
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:

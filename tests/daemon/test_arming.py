@@ -112,7 +112,7 @@ def test_an_unreadable_file_leaves_the_rules_armed_and_says_so(tmp_path, content
 
 
 def test_a_file_of_version_1_opens(tmp_path):
-    stored = '{"version":1,"node":{},"cameras":{"back":{"order":{"armed":false,"since":1.8e9}}}}'
+    stored = '{"version":1,"node":{},"cameras":{"back":{"order":{"armed":false,"since":1.79e9}}}}'
     (tmp_path / FILE_NAME).write_text(stored)
     assert states(Arming(CONFIG, tmp_path)) == [True, False]
 
@@ -132,7 +132,8 @@ def test_a_disarmed_camera_counts_and_is_silent_also_after_a_restart(tmp_path, s
     daemon.wait_healthy()
     assert edged("disarm", "yard", "yrad", "--state-dir", daemon.state_dir).returncode == 2
     assert ask(daemon.state_dir, "status")["armed"]
-    assert edged("disarm", "yard", "--state-dir", daemon.state_dir).stdout == "yard: disarmed\n"
+    disarmed = edged("disarm", "yard", "--state-dir", daemon.state_dir)
+    assert disarmed.stdout == "yard: disarmed from the command line until the next order\n"
     daemon.stop()
     daemon = start(config)
     assert not daemon.wait_for(lambda status: crossings(status) >= 1)["armed"]

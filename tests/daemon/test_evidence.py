@@ -76,9 +76,7 @@ def numbers(entry):
 
 
 def test_an_alarm_gets_a_picture_of_its_own_frame_by_default(site, video):
-    daemon = site.start(toy_camera(video), frames=5)
-    assert daemon.status()["sides"] == []
-    assert not site.history.exists
+    site.start(toy_camera(video), frames=5)
     event = site.alarm()
     (message,) = site.heard.wait_for(lambda: site.heard.on(f"edged/box/yard/picture/{event['id']}"))
     image = cv2.imdecode(np.frombuffer(message.payload, np.uint8), cv2.IMREAD_COLOR)

@@ -18,7 +18,7 @@ import msgspec
 import psutil
 
 from edged.daemon import logs
-from edged.daemon.backoff import STABLE_S, Backoff
+from edged.daemon.backoff import STABLE_S, WAITS_S, Backoff
 from edged.daemon.heartbeat import BEAT_INTERVAL_S, Beat
 from edged.daemon.loop import Loop
 from edged.daemon.messages.common import GaveUp, Hello, Notice, Ready, Stop
@@ -26,6 +26,7 @@ from edged.daemon.messages.protocol import Begin, FromWorker
 from edged.daemon.notices import Front, Notices
 from edged.daemon.plan import Policy
 from edged.daemon.zygote import Zygote
+from edged.errors import EXIT_TRY_AGAIN
 from edged.transport.channel import Channel, ChannelClosedError
 
 
@@ -34,6 +35,7 @@ class State(str, Enum):
     RUNNING = "running"
     KILLED = "killed"  # and not yet reaped, so it still holds whatever it held
     RESTARTING = "restarting"
+    WAITING = "waiting"  # it cannot start for now
     BROKEN = "broken"  # the circuit is open: restarts are far apart
     STOPPING = "stopping"
     STOPPED = "stopped"
@@ -45,6 +47,10 @@ class Fault:
     message: str
     exit_code: int | None = None
     """Set if the worker itself gave up."""
+
+    @property
+    def passing(self) -> bool:
+        return self.exit_code == EXIT_TRY_AGAIN
 
 
 @dataclass(frozen=True)
@@ -76,11 +82,19 @@ class Handle(ABC):
         self.ready_at: float | None = None
         self.relaunch_at = math.inf
         self.ever_ready = False
+        self.refusals = 0
+        """Starts in a row that it gave up, for a cause that the daemon waits out."""
+        self.excused_at = 0.0
         self._services = services
         self._channel: Channel[FromWorker] | None = None
         self._backoff = Backoff()
         self._heard_at = 0.0
         self._quiet_limit = 0.0
+
+    @property
+    def optional(self) -> bool:
+        """Whether alarms go on without it."""
+        return False
 
     @abstractmethod
     def _begin(self) -> None:
@@ -107,6 +121,7 @@ class Handle(ABC):
             self.kill(Fault("stage_died", f"could not be launched: {error.strerror}"))
             self.reaped(None)
             return
+        self.launched_at = time.monotonic()  # after a new zygote's start, if the fork needed one
         end.setblocking(False)
         self._channel = Channel(end, FromWorker)
         self._services.loop.watch(end.fileno(), self._service)
@@ -136,13 +151,20 @@ class Handle(ABC):
             self.state, self.fault = State.KILLED, fault
         self._signal_kill()
 
+    def abandon(self) -> None:
+        """It was never forked, or froze before it said who it is. If it wakes, it finds nobody."""
+        self.kill(Fault("stage_hung", "was not forked in time"))
+        self.reaped(None)
+        self.pid = None
+
     def hear(self, beat: Beat) -> None:
-        self._heard_at, self._quiet_limit = beat.sent_at, beat.within
+        # Beats that queued while the supervisor stood still must not undo its excuse.
+        self._heard_at, self._quiet_limit = max(beat.sent_at, self._heard_at), beat.within
         self.statistics = beat.statistics
 
     def excuse(self, now: float) -> None:
         """The supervisor itself stood still, so silence proves nothing."""
-        self._heard_at = now
+        self._heard_at = self.excused_at = now
 
     def stalled(self, now: float) -> bool:
         return self.state is State.RUNNING and now - self._heard_at > self._quiet_limit / 2 + 0.5
@@ -167,7 +189,7 @@ class Handle(ABC):
         while self._channel and self._channel.wait(0) and self._read(self._channel):
             pass
         self._close_channel()
-        worked = self._seconds_worked(now)
+        worked, was_starting = self._seconds_worked(now), self.ready_at is None
         self.ready_at = None
         self.notices.withdraw()
         self._on_reaped()
@@ -176,8 +198,13 @@ class Handle(ABC):
             return
         if self.state is not State.KILLED or self.fault is None:
             self.fault = Fault("stage_died", _describe_exit(exit_code))
-        self.relaunch_at = now + self._backoff.next_delay(worked)
-        self.state = State.BROKEN if self._backoff.circuit_open else State.RESTARTING
+        refused_at_once = self.fault.exit_code is not None and not self.ever_ready
+        if was_starting and (self.fault.passing or (self.optional and refused_at_once)):
+            self.relaunch_at = now + WAITS_S[min(self.refusals, len(WAITS_S) - 1)]
+            self.state, self.refusals = State.WAITING, self.refusals + 1
+        else:
+            self.relaunch_at, self.refusals = now + self._backoff.next_delay(worked), 0
+            self.state = State.BROKEN if self._backoff.circuit_open else State.RESTARTING
         self._services.on_fault(self, self.fault)
 
     def _seconds_worked(self, now: float) -> float:
@@ -241,7 +268,7 @@ class Handle(ABC):
         elif not isinstance(message, Ready):
             self._on_message(message)
         elif self.state is State.STARTING:
-            self.state, self.ever_ready = State.RUNNING, True
+            self.state, self.ever_ready, self.refusals = State.RUNNING, True, 0
             self.ready_at = self._heard_at = time.monotonic()
             self._quiet_limit = BEAT_INTERVAL_S + self.policy.frame_timeout
             self._on_ready()

@@ -11,6 +11,7 @@ from edged.daemon.handles.base import Handle, Services, State
 from edged.daemon.messages.evidence import AttachPackets, DetachPackets
 from edged.daemon.messages.ingest import Dropped, Ended, IngestRole, Lend, LinkChanged
 from edged.daemon.messages.protocol import FromWorker
+from edged.daemon.overload import Overload
 from edged.daemon.packet_memory import PacketMemory
 from edged.daemon.plan import Plan
 from edged.daemon.pool import Pool
@@ -35,6 +36,8 @@ class IngestHandle(Handle):
         """Why a file ended early."""
         self.seen_at: float | None = None
         """When the camera last gave a frame, admitted or not."""
+        record = lane.record
+        self.overload = Overload(record.frames_done, record.dropped.total(), time.monotonic())
         self._dispatcher = dispatcher
         self._pool = pool
         self._packets: PacketMemory | None = None

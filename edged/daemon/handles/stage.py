@@ -22,6 +22,8 @@ from edged.runtime.tickets import Reply
 
 # A replica that fails for one camera still serves the others, so it is replaced only this often.
 ONE_CAMERA_RESTART_S = 60.0
+# No camera waits for an optional stage. A file misses nothing by starting a little later.
+FILES_WAIT_S = 10.0
 
 
 class StageHandle(Handle):
@@ -39,9 +41,19 @@ class StageHandle(Handle):
         self._broke_down_at = -math.inf
 
     @property
+    def optional(self) -> bool:
+        return (
+            self._dispatcher.live and self.seat.node.stage.expendable and not self.policy.hard_stop
+        )
+
+    @property
     def holds_up_start(self) -> bool:
-        """An expendable stage gets one try; after that the cameras start without it."""
-        return not (self.ever_ready or (self.fault and self.seat.node.stage.expendable))
+        if self.ever_ready or (self.fault and self.seat.node.stage.expendable):
+            return False
+        if not self.optional:
+            return True
+        files_only = all(camera.is_file for camera in self._config.cameras.values())
+        return files_only and time.monotonic() - self.launched_at < FILES_WAIT_S
 
     def configure(self, config: Config) -> None:
         self._config = config

@@ -26,7 +26,7 @@ from edged.daemon.worker.record import run_record
 from edged.daemon.worker.session import Session, StopRequestedError
 from edged.daemon.worker.stage import run_stage
 from edged.daemon.worker.web import run_web
-from edged.errors import EXIT_ERROR, EdgedError
+from edged.errors import EXIT_ERROR, EXIT_TRY_AGAIN, EdgedError
 from edged.runtime.step import describe_error
 from edged.transport.channel import Channel, ChannelClosedError
 
@@ -45,6 +45,8 @@ def work(end: socket.socket) -> int:
     except Exception as error:
         if isinstance(error, EdgedError):
             last_words = GaveUp(logs.scrub(str(error)), error.exit_code)
+        elif isinstance(error, MemoryError):
+            last_words = GaveUp("memory has run out", EXIT_TRY_AGAIN)
         else:
             log.exception("%s crashed", setproctitle.getproctitle())
             last_words = GaveUp(logs.scrub(describe_error(error)), EXIT_ERROR)

@@ -12,6 +12,7 @@ from edged.graph.order import Order
 # A board that has lost its time starts in 1970, or in the year its firmware was built.
 EARLIEST_PLAUSIBLE = datetime(2025, 1, 1, tzinfo=timezone.utc).timestamp()
 LATEST_PLAUSIBLE = datetime(2100, 1, 1, tzinfo=timezone.utc).timestamp()
+CLOCK_SLACK_S = 60.0  # a time server corrects a sound clock by less
 LAST_DAY = date(2100, 1, 1)
 DAYS = get_args(Day)
 ONE_DAY = timedelta(days=1)
@@ -92,9 +93,15 @@ def rule_is_armed(order: Order | None, timetable: Timetable | None, wall_time: f
     """Whether a rule is armed: as ordered, until its schedule next changes."""
     if timetable is None:
         return order is None or order.armed
-    if order is not None and wall_time < timetable.next_change(order.since):
+    if order is not None and order_holds(order, timetable, wall_time):
         return order.armed
     return timetable.is_armed(wall_time)
+
+
+def order_holds(order: Order, timetable: Timetable, wall_time: float) -> bool:
+    """Nobody can tell when a disarm that is dated in the future should end, so it does not hold."""
+    believed = order.armed or order.since <= wall_time + CLOCK_SLACK_S
+    return believed and wall_time < timetable.next_change(order.since)
 
 
 def _since_midnight(clock: str) -> timedelta:

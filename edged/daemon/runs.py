@@ -1,0 +1,62 @@
+"""Each run's start and end, for the history. A run that recorded no end had an unclean one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
+from edged.evidence.age import boot_id
+from edged.graph.events import timestamp
+from edged.vision.rules.schedule import is_plausible
+
+FILE_NAME = "run.json"
+RUN_VERSION = 1
+ALIVE_INTERVAL_S = 600.0  # spares the flash
+
+
+class _Run(Versioned):
+    running: bool = False
+    boot: str = ""
+    alive_at: float = 0.0
+
+
+class Runs:
+    def __init__(self, state_dir: Path, note: Callable[..., None]) -> None:
+        self._file = StateFile(state_dir / FILE_NAME, never_stale=True)
+        self._note = note
+        self._run = _Run(RUN_VERSION, running=True, boot=boot_id())
+        self._alive_due = 0.0
+        with contextlib.suppress(*UNREADABLE):
+            if (last := self._file.read(_Run(RUN_VERSION))).running:
+                self._note_unclean_end(last)
+        source = "systemd" if "NOTIFY_SOCKET" in os.environ else "cli"
+        note("started", None, source=source, message=f"edged {metadata.version('edged')} started")
+
+    def review(self, now: float) -> None:
+        if now >= self._alive_due:
+            self._alive_due = now + ALIVE_INTERVAL_S
+            self._run.alive_at, self._file.unsaved = time.time(), True
+        self._file.save(self._run)
+
+    def save_again(self) -> None:
+        self._file.unsaved = True
+
+    def end(self, source: str, message: str) -> None:
+        self._note("stopped", None, source=source, message=message)
+        self._run.running, self._file.unsaved = False, True
+
+    def close(self) -> None:
+        self._file.close(self._run)
+
+    def _note_unclean_end(self, last: _Run) -> None:
+        if last.boot == self._run.boot:
+            source, message = "process", "the last run was killed, or crashed"
+        else:
+            source, message = "board", "the last run ended in a power cut or a reset of the board"
+        alive_at = timestamp(last.alive_at) if is_plausible(last.alive_at) else None
+        self._note("unclean_end", None, source=source, message=message, alive_at=alive_at)
