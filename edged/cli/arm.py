@@ -46,10 +46,21 @@ def order(state_dir: Path | None, cameras: tuple[str, ...], **arguments: Any) ->
     for camera in cameras or [None]:
         states = ask(state_dir, "arm", camera=camera, **arguments)
     for name, state in states.items():
-        click.echo(f"{name}: {in_words(state)}")
+        click.echo(f"{name}: {in_full(state)}")
+    for warning in ask(state_dir, "status")["warnings"]:
+        if warning.startswith("arming "):
+            click.echo(f"Warning: {warning}", err=True)
 
 
 def in_words(camera: dict[str, Any]) -> str:
-    if camera["armed"]:
-        return "armed"
-    return "disarmed" if camera["arming_in"] is None else f"armed in {camera['arming_in']} s"
+    state: str = camera["arming_state"]
+    waits = state != "armed" and camera["arming_in"] is not None
+    return f"armed in {camera['arming_in']} s" if waits else state
+
+
+def in_full(camera: dict[str, Any]) -> str:
+    """With why, and until when."""
+    state, reason = in_words(camera), str(camera["arming_reason"])
+    if state == "partly armed" or ": " in reason:
+        return f"{state} ({reason})"
+    return reason if state == camera["arming_state"] else state

@@ -74,11 +74,12 @@ def _show(nodes: list[Node]) -> None:
 
 def _row(node: Node) -> tuple[str, ...]:
     first, *others = [*node.problems, *node.warnings] or [""]
+    armed = {True: "yes", False: "no", None: ""}[node.armed]
     return (
         printable(node.node)[:NAME_WIDTH],
         node.health,
         f"{node.cameras_healthy} of {node.cameras}" if node.cameras else "",
-        {True: "yes", False: "no", None: ""}[node.armed],
+        "partly" if node.arming_state == "partly armed" else armed,
         _local_time(node.started),
         printable(first) + (f" (and {len(others)} more)" if others else ""),
     )

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from edged.cli import shared_options
-from edged.cli.arm import in_words
+from edged.cli.arm import in_full
 from edged.cli.tables import print_table
 from edged.daemon.control import ask
 from edged.errors import EXIT_ERROR
@@ -60,7 +60,7 @@ def verdict_lines(status: dict[str, Any]) -> list[str]:
 def _show(status: dict[str, Any]) -> None:
     click.echo("\n".join([*verdict_lines(status), ""]))
     cameras = status["cameras"].items()
-    rows = [(name, *_cells(each, CAMERA_COLUMNS), in_words(each)) for name, each in cameras]
+    rows = [(name, *_cells(each, CAMERA_COLUMNS), in_full(each)) for name, each in cameras]
     print_table(("camera", *CAMERA_COLUMNS, "rules"), rows)
     click.echo()
     workers = [*status["stages"], *status["sides"]]

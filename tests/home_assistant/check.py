@@ -116,6 +116,7 @@ def test_entities_appear_follow_the_daemon_and_go_with_their_rule(tmp_path, conf
             "event.drive_gate",
             "event.drive_porch",
             "image.drive_picture",
+            "sensor.drive_arming",
             "sensor.drive_gate_in",
             "sensor.drive_gate_out",
             "sensor.drive_porch_count",
@@ -171,7 +172,8 @@ def test_the_switches_arm_the_daemon(tmp_path, config, home):
             "switch.drive_armed", lambda e: e["state"] == "on" and e["attributes"]["arming"]
         )
         daemon.wait_for(lambda status: armed(status) == [True, False])
-        home.wait_for("switch.garage_armed", "on")
+        home.wait_for("sensor.garage_arming", "partly armed")
+        home.wait_for("switch.garage_armed", "off")
 
 
 def test_the_example_sends_each_alarms_own_picture(tmp_path, config, broker, home):

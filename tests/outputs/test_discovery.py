@@ -36,11 +36,12 @@ def entities(broker, prefix="homeassistant"):
 
 def of(camera, *rules):
     return {
-        f"{camera} {name}" for name in ("Online", "Alarm", "Armed", "Picture", "Tamper", *rules)
+        f"{camera} {name}"
+        for name in ("Online", "Alarm", "Armed", "Arming", "Picture", "Tamper", *rules)
     }
 
 
-NODE = {f"garage {name}" for name in ("Online", "Health", "Fault", "Armed")}
+NODE = {f"garage {name}" for name in ("Online", "Health", "Fault", "Armed", "Arming")}
 GATE_ENTITIES = ("gate", "gate in", "gate out")
 
 
@@ -127,7 +128,7 @@ def test_ids_are_valid_and_distinct_for_any_names(cameras, rules, nodes):
             assert re.fullmatch(r"homeassistant/\w+/\w+/\w+/config", topic, re.ASCII)
             topics.add(topic)
             unique_ids.add(json.loads(payload)["unique_id"])
-    assert len(topics) == len(unique_ids) == len(nodes) * (4 + len(cameras) * (5 + len(rules)))
+    assert len(topics) == len(unique_ids) == len(nodes) * (5 + len(cameras) * (6 + len(rules)))
 
 
 def test_ids_stay_as_they_are_or_users_would_lose_their_entities():

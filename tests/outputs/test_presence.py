@@ -9,6 +9,7 @@ from tests.support.daemon import eventually
 from tests.support.publishing import alarms, publishing
 
 READINGS = {"counts": {"gate": {"in": 2, "out": 1}}, "occupancy": {"porch": 1}, "tamper": None}
+COVER = {"arming_state": "armed", "arming_reason": "armed", "arming_until": None, "silenced": []}
 
 
 def status(frames=0, **healthy):
@@ -18,6 +19,7 @@ def status(frames=0, **healthy):
             "healthy": well,
             "detail": "",
             "armed": True,
+            **COVER,
             "frames_done": frames,
             "readings": READINGS,
         }
@@ -49,6 +51,7 @@ def test_camera_topics_follow_health_and_are_sent_only_on_change(state, broker, 
         "detail": "",
         "armed": True,
         "arming": False,
+        **COVER,
         "readings": READINGS,
     }
 

@@ -228,6 +228,9 @@ def test_the_switches_arm_one_camera_or_all(visit, daemon):
         True,
         False,
     ]
+    expect(page.get_by_text("Disarmed from the web page or API until")).to_be_visible()
+    page.get_by_role("switch", name="Arm every camera").click()
+    expect(page.get_by_role("switch", name="Arm every camera")).to_have_text("Armed")
     page.get_by_role("switch", name="Arm every camera").click()
     expect(page.get_by_role("switch", name="Arm yard")).to_have_text("Disarmed")
     page.get_by_role("link", name="System").click()

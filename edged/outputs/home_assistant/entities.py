@@ -37,7 +37,7 @@ def node_entities(topics: Topics, settings: Mqtt) -> Iterator[Entity]:
     yield Entity("binary_sensor", ("health",), health, node_online)
     faults = _events("Fault", topics.event(None), FAULT_TYPES, f"value_json.type in {FAULT_TYPES}")
     yield Entity("event", ("fault",), {**faults, "entity_category": "diagnostic"})
-    yield _arming(topics.state, topics.arm(None), settings, node_online)
+    yield from _arming(topics.state, topics.arm(None), settings, node_online)
 
 
 def camera_entities(name: str, camera: Camera, topics: Topics, settings: Mqtt) -> Iterator[Entity]:
@@ -47,7 +47,7 @@ def camera_entities(name: str, camera: Camera, topics: Topics, settings: Mqtt) -
     online = {**_online(topics.camera_status(name)), **_attributes(state, "detail")}
     yield Entity("binary_sensor", ("online",), online, node_online)
     yield Entity("event", ("alarm",), _alarms(events))
-    yield _arming(state, topics.arm(name), settings, node_online)
+    yield from _arming(state, topics.arm(name), settings, node_online)
     if settings.pictures:
         picture = {
             "name": "Picture",
@@ -76,16 +76,29 @@ def _online(status: str) -> dict[str, Any]:
     }
 
 
-def _arming(state: str, command: str, settings: Mqtt, needs_online: tuple[str, ...]) -> Entity:
+def _arming(
+    state: str, command: str, settings: Mqtt, needs_online: tuple[str, ...]
+) -> Iterator[Entity]:
     fields = {
         "name": "Armed",
         "icon": "mdi:shield-home",
-        **_flag(state, "value_json.armed or value_json.arming"),
+        **_flag(state, "value_json.armed and not value_json.silenced or value_json.arming"),
         **_attributes(state, "arming"),
     }
     if not settings.commands:
-        return Entity("binary_sensor", ("armed",), fields, needs_online)
-    return Entity("switch", ("arm",), {**fields, "command_topic": command, "qos": 1}, needs_online)
+        yield Entity("binary_sensor", ("armed",), fields, needs_online)
+    else:
+        yield Entity(
+            "switch", ("arm",), {**fields, "command_topic": command, "qos": 1}, needs_online
+        )
+    cover = {
+        "name": "Arming",
+        "icon": "mdi:shield-half-full",
+        "state_topic": state,
+        "value_template": _shown("value_json.arming_state"),
+        **_attributes(state, "arming_reason", "arming_until", "silenced"),
+    }
+    yield Entity("sensor", ("arming",), cover, needs_online)
 
 
 def _alarms(topic: str) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Node(msgspec.Struct):
     health: Literal["healthy", "unhealthy", "offline", "unknown"]
     started: str | None
     armed: bool | None
+    arming_state: str | None
     cameras: int
     cameras_healthy: int
     problems: list[str]
@@ -40,6 +41,7 @@ class _State(msgspec.Struct):
     healthy: bool | None = None
     started: str | None = None
     armed: bool | None = None
+    arming_state: str | None = None
     cameras: dict[str, bool] = {}
     problems: list[str] = []
     warnings: list[str] = []
@@ -94,7 +96,7 @@ class _Census:
             if STOPPED not in node.problems:
                 node.problems = ["its connection to the broker was lost"]
             node.health, node.cameras_healthy, node.warnings = "offline", 0, []
-            node.started = node.armed = None
+            node.started = node.armed = node.arming_state = None
         return node
 
 
@@ -112,6 +114,7 @@ def _describe(level: str, state: _State) -> Node:
         health="unknown" if state.healthy is None else "healthy" if state.healthy else "unhealthy",
         started=state.started and state.started[:MAX_TEXT],
         armed=state.armed,
+        arming_state=state.arming_state and state.arming_state[:MAX_TEXT],
         cameras=len(state.cameras),
         cameras_healthy=sum(state.cameras.values()),
         problems=[text[:MAX_TEXT] for text in state.problems[:MAX_REMARKS]],

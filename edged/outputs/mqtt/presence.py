@@ -18,6 +18,7 @@ SUPERVISOR_SILENCE = 30.0
 Status = dict[str, Any]
 """What `edged status --json` prints."""
 
+_COVER = ("arming_state", "arming_reason", "arming_until", "silenced")
 _WORDING = ("problems", "warnings")
 """Their texts count seconds, so a change of text alone waits for the next heartbeat."""
 
@@ -72,6 +73,7 @@ class Presence:
             "started": self._node.get("started") or timestamp(time.time() - status["uptime"]),
             "armed": any(camera["armed"] for camera in cameras),
             "arming": any(camera["arming"] for camera in cameras),
+            **{key: status.get(key) for key in _COVER},
             "cameras": self._camera_health(),
         }
         if _gist(node) != _gist(self._node) or self._reported_at >= self._reword_at:
@@ -133,6 +135,7 @@ def _camera_state(camera: Status) -> Status:
     return {
         **{key: camera.get(key) for key in ("state", "healthy", "detail", "armed")},
         "arming": camera.get("arming_in") is not None,
+        **{key: camera.get(key) for key in _COVER},
         "readings": camera.get("readings"),
     }
 

@@ -62,12 +62,25 @@ export function headline(event) {
   }
 }
 
+const SOURCES = new Map([
+  ["cli", "command line"],
+  ["web", "web page"],
+  ["mqtt", "MQTT"],
+  ["schedule", "schedule"],
+  ["doubt", "last order in doubt"],
+  ["signal", "signal"],
+  ["systemd", "systemd"],
+  ["error", "error"],
+  ["board", "power cut or reset"],
+]);
+
 /** What the headline leaves out. */
 export function particulars(event) {
   const seconds = event.seconds >= 1 && `${number(event.seconds)} s`;
   const rule = event.type === "object" && event.rule !== "object" && event.rule;
   return joined(
     event.camera ?? event.stage,
+    SOURCES.get(event.source),
     rule,
     event.type === "line" && event.direction,
     seconds,

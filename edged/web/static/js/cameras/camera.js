@@ -8,7 +8,7 @@ import { Player } from "../picture/player.js";
 import { link } from "../routes.js";
 import { cameraConfig, cameraStatus, follow, state } from "../state.js";
 import { joined, number } from "../words.js";
-import { armingSwitch } from "./arming.js";
+import { armingReason, armingSwitch } from "./arming.js";
 
 const LAYERS = { boxes: "Boxes", trails: "Trails", rules: "Rules", debug: "Motion and tiles" };
 const hiddenLayers = new Set(["debug"]);
@@ -35,6 +35,7 @@ export function cameraView({ camera: name }, signal) {
           oneOfSeveral && armingSwitch(name, signal),
           html("a.button", { href: link("edit", { camera: name }) }, icon("edit"), "Edit rules"),
         ),
+        armingReason(name, signal),
         player.element,
         layerSwitches(player),
       ),

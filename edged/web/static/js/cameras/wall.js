@@ -5,7 +5,7 @@ import { latestEvents } from "../events/latest.js";
 import { Player } from "../picture/player.js";
 import { link } from "../routes.js";
 import { state } from "../state.js";
-import { armingSwitch } from "./arming.js";
+import { armingReason, armingSwitch } from "./arming.js";
 import { cameraView, frameRate } from "./camera.js";
 
 export function wallView(_, signal) {
@@ -34,5 +34,6 @@ function cameraCard(name, signal) {
       frameRate(name, signal),
       armingSwitch(name, signal),
     ),
+    armingReason(name, signal),
   );
 }

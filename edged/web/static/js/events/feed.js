@@ -14,6 +14,15 @@ const SYMBOLS = {
   camera_online: "camera",
   fault: "warning",
   tamper: "warning",
+  armed: "check",
+  arming: "loiter",
+  disarmed: "close",
+  on_schedule: "loiter",
+  started: "play",
+  stopped: "leave",
+  reloaded: "reload",
+  paused: "warning",
+  unclean_end: "warning",
 };
 const RULE_TYPES = ["line", "zone", "loiter", "occupancy", "object"];
 
