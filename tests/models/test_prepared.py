@@ -104,7 +104,7 @@ def test_the_builder_dies_with_its_parent(tmp_path, monkeypatch):
     ):
         try:
             (builder,) = eventually(psutil.Process(parent.pid).children)
-            eventually(lambda: "download.lock" in str(builder.open_files()))
+            eventually(lambda: ".download-" in str(builder.open_files()))
         finally:
             parent.kill()
         eventually(lambda: is_gone(builder))
