@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from edged.cli import shared_options
 from edged.config.mistakes import Mistake
 from edged.config.scalars import read_seconds
 from edged.daemon.control import ask
+from edged.daemon.cover import UNSAVED
+
+SAVE_WAIT_S = 2.0  # for a slow card
 
 cameras_argument = click.argument("cameras", metavar="[CAMERA]...", nargs=-1)
 
@@ -47,9 +51,12 @@ def order(state_dir: Path | None, cameras: tuple[str, ...], **arguments: Any) ->
         states = ask(state_dir, "arm", camera=camera, **arguments)
     for name, state in states.items():
         click.echo(f"{name}: {in_full(state)}")
-    for warning in ask(state_dir, "status")["warnings"]:
-        if warning.startswith("arming "):
-            click.echo(f"Warning: {warning}", err=True)
+    give_up_at = time.monotonic() + SAVE_WAIT_S
+    while unsaved := [w for w in ask(state_dir, "status")["warnings"] if w.startswith(UNSAVED)]:
+        if time.monotonic() >= give_up_at:
+            click.echo(f"Warning: {unsaved[0]}", err=True)
+            break
+        time.sleep(0.1)
 
 
 def in_words(camera: dict[str, Any]) -> str:

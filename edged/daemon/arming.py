@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
-from edged.daemon.cover import SOURCES, describe_cover
+from edged.daemon.cover import SOURCES, UNSAVED, describe_cover
 from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
 from edged.errors import EdgedError
 from edged.graph.order import Order
@@ -64,15 +64,15 @@ class Arming:
             if standing.arms_at is not None
         }
         self._clock_offset = time.time() - time.monotonic()
-        self._disk_idle_at = time.monotonic()
+        self._settled_at = time.monotonic()
         self._last_command: tuple[object, ...] = ()
         self.follow(config)
 
     @property
     def warning(self) -> str | None:
-        stalled = time.monotonic() - self._disk_idle_at > STALLED_DISK_S and not self._file.wait(0)
-        error = "the disk does not answer" if stalled else self._file.error
-        return f"arming will not survive a restart: {error}" if error else self._doubt
+        stalled = time.monotonic() - self._settled_at > STALLED_DISK_S and not self._is_saved()
+        error = self._file.error or (stalled and "the disk does not answer")
+        return f"{UNSAVED}: {error}" if error else self._doubt
 
     def follow(self, config: Config) -> None:
         self._config = config
@@ -117,6 +117,8 @@ class Arming:
         if self._file.wait(0):  # an order that has been answered must outlast a power cut
             self._file.save(self._stored)
             self._file.wait(SAVE_WAIT_S)
+        if not self._is_saved():
+            self._settled_at = -math.inf
         command = armed, camera, delay, source
         if command == self._last_command and self._noted == self._armed_rules():
             return  # a program that repeats itself must not crowd out the history
@@ -145,8 +147,8 @@ class Arming:
                 self._stored.cameras[name] = _Standing()
                 self._file.unsaved = True
         self._tell_of_schedules()
-        if self._file.wait(0):
-            self._disk_idle_at = time.monotonic()
+        if self._is_saved():
+            self._settled_at = time.monotonic()
         self._file.save(self._stored)
 
     def save_again(self) -> None:
@@ -164,6 +166,9 @@ class Arming:
     def close(self) -> None:
         self.review(time.monotonic())
         self._file.close(self._stored)
+
+    def _is_saved(self) -> bool:
+        return self._file.wait(0) and not self._file.unsaved
 
     def _cover(self, camera: str) -> dict[str, Any]:
         standing, wall_time = self._standing(camera), time.time()

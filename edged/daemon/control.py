@@ -12,6 +12,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -30,6 +31,7 @@ from edged.errors import EdgedError
 log = logging.getLogger(__name__)
 
 SOCKET_NAME = "control.sock"
+OPEN_WAIT_S = 0.5
 MAX_REQUEST_BYTES = 4096
 REQUESTS_PER_TURN = 16  # a flood of requests must not starve the frames
 
@@ -78,29 +80,39 @@ class ControlServer:
             self._socket.setsockopt(zmq.IPC_FILTER_UID, user)
         if claim.listener:
             self._listen_on(claim.listener.dup(), f"ipc://@{socket_name(claim.path)}")
-        self.renew()
+        self._opener = ThreadPoolExecutor(1)  # a stalled disk must hold up no frame
+        self._opening: Future[socket.socket | None] | None = None
+        self.renew(OPEN_WAIT_S)
 
-    def renew(self) -> bool:
-        """Put the socket in the directory unless it is there. Returns whether it was put there."""
-        if self._address and os.path.exists(self._path):  # noqa: PTH110  (it never raises)
+    def renew(self, seconds: float = 0.0) -> bool:
+        """See that the socket is in the directory. Returns whether it has just been put there."""
+        if self._opening is None:
+            if self._address and os.path.exists(self._path):  # noqa: PTH110  (it never raises)
+                return False
+            self._opening = self._opener.submit(self._open)
+        if not wait([self._opening], seconds).done:
             return False
+        listener, self._opening = self._opening.result(), None
+        if listener is None:
+            return False
+        if self._address:
+            self._socket.unbind(self._address)
+        self._address = self._listen_on(listener, f"ipc://{listener.getsockname()}")
+        return True
+
+    def _open(self) -> socket.socket | None:
         self._claim.renew()
         if self._claim.descriptor is None:
-            return False
+            return None
         path = _short_path(self._claim.descriptor)
-        try:
-            with socket.socket(socket.AF_UNIX) as listener:
-                Path(path).unlink(missing_ok=True)
-                os.fchmod(listener.fileno(), 0o600)  # the file takes the socket's mode
-                listener.bind(path)
-                listener.listen()
-                listener.setblocking(False)
-                if self._address:
-                    self._socket.unbind(self._address)
-                self._address = self._listen_on(listener, f"ipc://{path}")
-        except OSError:
-            return False
-        return True
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
+            Path(path).unlink(missing_ok=True)
+            os.fchmod(listener.fileno(), 0o600)  # the file takes the socket's mode
+            listener.bind(path)
+            listener.listen()
+            listener.setblocking(False)
+            return listener.dup()
+        return None
 
     def _listen_on(self, listener: socket.socket, address: str) -> str:
         """Hand the listener over to zmq. Returns the address by which zmq knows it."""
@@ -121,6 +133,7 @@ class ControlServer:
 
     def close(self) -> None:
         self._socket.close(linger=0)
+        self._opener.shutdown()
         if self._address:
             with contextlib.suppress(OSError):
                 self._path.unlink()

@@ -18,6 +18,7 @@ SOURCES = {
     "mqtt": "over MQTT",
     "doubt": "because the last order is in doubt",
 }
+UNSAVED = "arming will not survive a restart"
 _REASONS = {"schedule": "by schedule", "clock": "because the clock is wrong", "default": ""}
 
 

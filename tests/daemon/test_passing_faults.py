@@ -90,8 +90,8 @@ def test_a_read_only_disk_stops_nothing_and_its_disarm_is_not_believed(
     daemon = start(toy_config(toy_clip, mqtt={"port": broker.port}))
     assert daemon.wait_healthy()["armed"]
     heard.wait_for_events(type="frame")
-    assert edged("disarm", "--state-dir", daemon.state_dir).returncode == 0
-    daemon.wait_for(lambda status: "will not survive a restart" in str(status["warnings"]))
+    disarmed = edged("disarm", "--state-dir", daemon.state_dir)
+    assert (disarmed.returncode, "will not survive a restart" in disarmed.stderr) == (0, True)
     second = edged("run", tmp_path / "edged.yaml", "--state-dir", daemon.state_dir)
     assert "already running" in second.stderr
     assert daemon.stop() == 0

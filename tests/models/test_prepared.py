@@ -99,7 +99,7 @@ def test_the_builder_dies_with_its_parent(tmp_path, monkeypatch):
     command = [*EDGED, "models", "fetch", "yolox_nano"]
     with (
         dead_network(silent=False) as network,
-        locked("download"),  # the builder waits for this, for as long as it lives
+        locked("download-yolox_nano"),  # the builder waits for this, for as long as it lives
         subprocess.Popen(command, env=environment(**network)) as parent,
     ):
         try:
