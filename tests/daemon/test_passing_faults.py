@@ -150,8 +150,7 @@ def test_a_paused_supervisor_blames_nobody(start, toy_clip):
     daemon.process.send_signal(signal.SIGCONT)
     status = daemon.wait_frames(40)
     assert not any(stage["restarts"] for stage in status["stages"])
-    kinds = {entry.event["type"] for entry in History(daemon.state_dir).all_after(0)}
-    assert "camera_offline" not in kinds
+    assert "camera_offline" not in daemon.log
     eventually(lambda: ("paused", "process") in entries(daemon))
 
 
