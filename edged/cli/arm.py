@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from edged.cli import shared_options
 from edged.config.mistakes import Mistake
 from edged.config.scalars import read_seconds
 from edged.daemon.control import ask
+from edged.daemon.cover import UNSAVED
+
+SAVE_WAIT_S = 2.0  # for a slow card
 
 cameras_argument = click.argument("cameras", metavar="[CAMERA]...", nargs=-1)
 
@@ -46,10 +50,24 @@ def order(state_dir: Path | None, cameras: tuple[str, ...], **arguments: Any) ->
     for camera in cameras or [None]:
         states = ask(state_dir, "arm", camera=camera, **arguments)
     for name, state in states.items():
-        click.echo(f"{name}: {in_words(state)}")
+        click.echo(f"{name}: {in_full(state)}")
+    give_up_at = time.monotonic() + SAVE_WAIT_S
+    while unsaved := [w for w in ask(state_dir, "status")["warnings"] if w.startswith(UNSAVED)]:
+        if time.monotonic() >= give_up_at:
+            click.echo(f"Warning: {unsaved[0]}", err=True)
+            break
+        time.sleep(0.1)
 
 
 def in_words(camera: dict[str, Any]) -> str:
-    if camera["armed"]:
-        return "armed"
-    return "disarmed" if camera["arming_in"] is None else f"armed in {camera['arming_in']} s"
+    state: str = camera["arming_state"]
+    waits = state != "armed" and camera["arming_in"] is not None
+    return f"armed in {camera['arming_in']} s" if waits else state
+
+
+def in_full(camera: dict[str, Any]) -> str:
+    """With why, and until when."""
+    state, reason = in_words(camera), str(camera["arming_reason"])
+    if state == "partly armed" or ": " in reason:
+        return f"{state} ({reason})"
+    return reason if state == camera["arming_state"] else state

@@ -99,12 +99,12 @@ def test_the_builder_dies_with_its_parent(tmp_path, monkeypatch):
     command = [*EDGED, "models", "fetch", "yolox_nano"]
     with (
         dead_network(silent=False) as network,
-        locked("download"),  # the builder waits for this, for as long as it lives
+        locked("download-yolox_nano"),  # the builder waits for this, for as long as it lives
         subprocess.Popen(command, env=environment(**network)) as parent,
     ):
         try:
             (builder,) = eventually(psutil.Process(parent.pid).children)
-            eventually(lambda: "download.lock" in str(builder.open_files()))
+            eventually(lambda: ".download-" in str(builder.open_files()))
         finally:
             parent.kill()
         eventually(lambda: is_gone(builder))
