@@ -8,6 +8,9 @@ from urllib.parse import quote, quote_plus, unquote
 import msgspec
 
 MASK = "***"
+LONGEST_ORDINARY_WORD = 8
+LONGEST_ORDINARY_NUMBER = 5
+LONGEST_ORDINARY_TEXT = 4
 
 _SECRET_WORD = (
     r"(?:pass(?:word|wd|phrase)|pwd|loginpas|token|secret|signature|credentials?"
@@ -18,15 +21,20 @@ _SECRET_KEY = re.compile(rf"(?!key$).*{_SECRET_WORD}", re.IGNORECASE)
 _PARAMETER = re.compile(rf"{_SECRET_WORD}=([^&\s]*[^&\s'\",:)])", re.IGNORECASE)
 # Up to the last @, because a password that was typed raw can hold more of them.
 _URL_PASSWORD = re.compile(r"://[^\s:/]{0,256}:(\S{1,1024})@")
+_AS_A_SECRET = (
+    r":SECRET@",
+    r"(?<=['\"])SECRET(?=['\"])",
+    rf"(?:{_SECRET_WORD}|bearer)(?: is| was)?[\s:=]{{1,8}}SECRET(?![.-]?\w)",
+)
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Mask the passwords of URLs, parameters such as `token=`, and the given secrets."""
     # All are found before any is masked, so that masking one cannot hide another's cue.
     spans = [found.span(1) for cue in (_URL_PASSWORD, _PARAMETER) for found in cue.finditer(text)]
-    for spelling in (each for secret in secrets if secret for each in _spellings(secret)):
-        if spelling in text:
-            spans += [found.span() for found in re.finditer(re.escape(spelling), text)]
+    for secret in filter(None, secrets):
+        for spelling in (each for each in _spellings(secret) if each in text):
+            spans += _places(spelling, text, only_as_a_secret=_is_ordinary(secret))
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
@@ -58,6 +66,21 @@ def is_secret_key(key: str) -> bool:
 
 def _is_secret(key: str, value: Any) -> bool:
     return type(value) in (str, int) and value != "" and is_secret_key(key)
+
+
+def _is_ordinary(secret: str) -> bool:
+    """Whether it could as well be a word or a number of the message, as `12` and `admin` could."""
+    if secret.isalpha() and (secret.islower() or secret.istitle() or secret.isupper()):
+        return len(secret) <= LONGEST_ORDINARY_WORD
+    return len(secret) <= (LONGEST_ORDINARY_NUMBER if secret.isdigit() else LONGEST_ORDINARY_TEXT)
+
+
+def _places(secret: str, text: str, *, only_as_a_secret: bool) -> Iterator[tuple[int, int]]:
+    """Masked everywhere, an ordinary secret would garble the text, and the gaps would spell it."""
+    exact = f"((?-i:{re.escape(secret)}))"
+    for pattern in _AS_A_SECRET if only_as_a_secret else ["SECRET"]:
+        for found in re.finditer(pattern.replace("SECRET", exact), text, re.IGNORECASE):
+            yield found.span(1)
 
 
 def _spellings(secret: str) -> set[str]:

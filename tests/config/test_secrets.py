@@ -37,13 +37,22 @@ graph:
         ("rtsp://nvr/user=u_password=p_channel=1", [], "rtsp://nvr/user=u_password=***"),
         ("a b/c, a%20b%2Fc, a+b%2fc", ["a b/c"], "***, ***, ***"),
         ("rtsp://u:a b@nvr", ["a b"], "rtsp://u:***@nvr"),
-        ("?password=other", ["pass"], "?***word=***"),
-        ("abcd", ["abc", "bcd"], "***"),
+        ("?password=other", ["pass"], "?password=***"),
+        ("abc12def", ["abc12d", "c12def"], "***"),
+        ("192.168.1.12, no video for 120 s, or 12 s", ["12"], None),
+        ("camera drive: wrong password for admin", ["camera", "admin", "password"], None),
+        ("rtsp://u:12@10.0.0.12:554/12", ["12"], "rtsp://u:***@10.0.0.12:554/12"),
+        ("Password: 12. ('u', '12'), Bearer 12", ["12"], "Password: ***. ('u', '***'), Bearer ***"),
+        (
+            "refused hunter2, xKqzPw, 123456",
+            ["hunter2", "xKqzPw", "123456"],
+            "refused ***, ***, ***",
+        ),
         ("rtsp://nvr:554/a?monkey=1 failed", [""], "rtsp://nvr:554/a?monkey=1 failed"),
     ],
 )
 def test_redact(text, secrets, expected):
-    assert redact(text, secrets) == expected
+    assert redact(text, secrets) == (expected or text)
 
 
 def test_a_config_lists_its_secrets_and_shows_none(load):
