@@ -1,7 +1,7 @@
 """Keys that are given twice, and keys that the schema does not have."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from itertools import takewhile
 
 from msgspec import inspect as types
 
@@ -56,30 +56,46 @@ def own_entries(
 def unknown_key(key: Scalar, section: types.StructType, keys: Keys) -> Mistake:
     known = [field.encode_name for field in section.fields]
     name = folded(key.text)
-    homes = sorted(_homes().get(name, ()))
+    places, rule_types = _homes(name)
     if _USUALLY_MEANT.get(name) in known:
         suggestion = suggest(_USUALLY_MEANT[name], known)
-    elif homes and section.tag and all(home.startswith("in rules") for home in homes):
-        suggestion = f"This type of rule does not have it: it belongs {' or '.join(homes)}."
-    elif homes:
-        suggestion = f"Check its indentation: it belongs {' or '.join(homes)}."
+    elif rule_types and section.tag:
+        others = _either(rule_types)
+        suggestion = f"This type of rule does not have it: it belongs in rules of type {others}."
+    elif places:
+        suggestion = f"Check its indentation: it belongs {_nearest(places, keys)}."
     else:
         suggestion = suggest(key.text, known)
     message = f"unknown key {shown(key.text, '')}".strip()
     return Mistake(message, suggestion, keys=keys, line=key.line)
 
 
-@cache
-def _homes() -> dict[str, set[str]]:
-    """Where in the schema each key belongs."""
-    homes: dict[str, set[str]] = {}
-    for keys, section in sections_of(types.type_info(Config)):
-        home = f"under {'.'.join(keys)}" if keys else "at the top level"
-        for field in section.fields:
-            homes.setdefault(folded(field.encode_name), set()).add(
-                f"in rules of type {section.tag}" if section.tag else home
-            )
-    return homes
+def _homes(name: str) -> tuple[list[tuple[str, ...]], list[str]]:
+    """Where in the schema a key belongs, and which types of rule have it."""
+    having = [
+        (keys, section.tag)
+        for keys, section in sections_of(types.type_info(Config))
+        if any(folded(field.encode_name) == name for field in section.fields)
+    ]
+    return sorted({keys for keys, _ in having}), sorted({str(tag) for _, tag in having if tag})
+
+
+def _nearest(places: list[tuple[str, ...]], keys: Keys) -> str:
+    """Those of the places that are the fewest steps out and in from where the key was written."""
+    here = [key for key in keys if isinstance(key, str)]
+
+    def steps(place: tuple[str, ...]) -> tuple[int, int]:
+        alike = (step in (key, "NAME") for step, key in zip(place, here, strict=False))
+        shared = sum(takewhile(bool, alike))
+        return len(here) - shared, sum(step != "NAME" for step in place[shared:])
+
+    fewest = min(map(steps, places))
+    nearest = [".".join(place) for place in places if steps(place) == fewest]
+    return "at the top level" if "" in nearest else f"under {_either(nearest)}"
+
+
+def _either(words: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def sections_of(

@@ -12,7 +12,9 @@ from edged.errors import ConfigError
 Keys = tuple[str | int, ...]
 """The way from the top of the file to a value, such as ("cameras", "drive", "rules", 0)."""
 
-MAX_CHOICES_LISTED = 16
+MAX_CHOICES_LISTED = 40
+"""More than any section has keys."""
+NEAREST_LISTED = 5
 # One or two short words, or a span of hours. Anything else could be a line that ran into the next
 # one, or a URL, and so hold a password.
 _SAFE_TO_SHOW = re.compile(r"[\w.,%+/#$\\{}-]{0,48}( [\w.%#]{1,16})?|[\d\s:.apm-]{1,24}")
@@ -63,15 +65,15 @@ def shown(text: str, otherwise: str = "this value") -> str:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:
-    """The nearest choice, or else all of them if they are few."""
+    """The nearest choice, or else all of them; of very many, the nearest few."""
     by_folded = {choice.casefold(): choice for choice in choices}
     if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[nearest[0]]}'?"
-    if not by_folded:
-        return None
-    listed = ", ".join(list(by_folded.values())[:MAX_CHOICES_LISTED])
-    unlisted = len(by_folded) - MAX_CHOICES_LISTED
-    return f"Choose from: {listed}{f' and {unlisted} more' if unlisted > 0 else ''}."
+    if len(by_folded) > MAX_CHOICES_LISTED:
+        nearest = difflib.get_close_matches(word.casefold(), by_folded, NEAREST_LISTED, cutoff=0)
+        listed = ", ".join(by_folded[each] for each in nearest)
+        return f"Of {len(by_folded)} choices, the nearest are: {listed}."
+    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else None
 
 
 def _dotted(keys: Keys) -> str:

@@ -20,6 +20,10 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_NOT_A_CONFIG = (
+    "A config is a YAML file. Save it as plain text, in UTF-8. "
+    "A video goes to `edged run` or `edged replay`."
+)
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _ODD_SPACE = re.compile("[\x0c\x85\xa0\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
@@ -47,7 +51,7 @@ def read_text(path: Path) -> str:
     if control := _NOT_TEXT.search(text):
         raise Mistake(
             f"this is not a text file: it holds the control character U+{ord(control[0]):04X}",
-            "A config is a YAML file. Save it as plain text, in UTF-8.",
+            _NOT_A_CONFIG,
             line=text.count("\n", 0, control.start()) + 1,
         )
     if is_json(text):
@@ -88,6 +92,8 @@ def _read_bytes(path: Path) -> bytes:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise Mistake(f"cannot read the config: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES and b"\0" in content and not _wide_encoding(content):
+        raise Mistake("this is not a text file", _NOT_A_CONFIG)
     if len(content) > MAX_FILE_BYTES:
         raise Mistake(
             f"the file is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a config",
