@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from edged.errors import ConfigError
 from edged.models.memory import estimate_bytes
 
 MB = 1 << 20
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 # Proportional set size on x86-64, from `python -m benchmarks.speed`.
 SUPERVISOR_AND_LIBRARIES = 90 * MB
@@ -75,6 +77,17 @@ class Budget:
                 "or of replicas."
             )
 
+    def shortage(self) -> str | None:
+        """What a start must wait for. Raises if it would not fit on an idle board either."""
+        if self.total <= (available := available_bytes()):
+            return None
+        if self.total > min([psutil.virtual_memory().total, *filter(None, map(_limit, _groups()))]):
+            self.require()
+        return (
+            f"waiting for memory: {available // MB} MB is available, and this config needs "
+            f"{self.total // MB} MB. Stop other programs, or lower `max_size` or `slots`"
+        )
+
 
 def _decoder_bytes(cameras: list[Camera]) -> int:
     """A camera with a child also keeps its software decoder, to fall back on."""
@@ -92,28 +105,33 @@ def _has_child(camera: Camera) -> bool:
     return chosen(camera.decoder) != SOFTWARE
 
 
-def available_bytes(
-    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
-) -> int:
+def available_bytes(membership: Path = MEMBERSHIP, root: Path = CGROUPS) -> int:
     """The least that the machine, or any cgroup around this process, has left."""
-    room = [psutil.virtual_memory().available]
+    rooms = filter(None, map(_room, _groups(membership, root)))
+    return min([psutil.virtual_memory().available, *rooms])
+
+
+def _groups(membership: Path = MEMBERSHIP, root: Path = CGROUPS) -> Iterator[Path]:
     for line in _read(membership).splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers not in ("", "memory"):
             continue
         group = Path(path.lstrip("/"))
-        room += filter(None, (_room(root / controllers / g) for g in (group, *group.parents)))
-    return min(room)
+        yield from (root / controllers / each for each in (group, *group.parents))
+
+
+def _limit(group: Path) -> int | None:
+    limit = (_read(group / "memory.max") or _read(group / "memory.limit_in_bytes")).strip()
+    return int(limit) if limit.isdigit() else None
 
 
 def _room(group: Path) -> int | None:
     """Files in the page cache give way, so only anonymous and shared memory counts as used."""
-    limit = (_read(group / "memory.max") or _read(group / "memory.limit_in_bytes")).strip()
-    if not limit.isdigit():
+    if (limit := _limit(group)) is None:
         return None
     usage = dict(line.split() for line in _read(group / "memory.stat").splitlines())
     keys = ("anon", "shmem") if "anon" in usage else ("total_rss", "total_shmem")
-    return max(int(limit) - sum(int(usage.get(key, 0)) for key in keys), 1)
+    return max(limit - sum(int(usage.get(key, 0)) for key in keys), 1)
 
 
 def _read(path: Path) -> str:
