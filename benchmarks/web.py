@@ -26,7 +26,7 @@ from edged.outputs.payload import moment_of
 from tests.support.broker import Subscriber, free_port
 from tests.support.daemon import Daemon
 from tests.support.needs import data
-from tests.support.web import page_url, web_process
+from tests.support.web import bearer, page_url, web_process
 
 CAMERAS = [f"camera{number}" for number in range(4)]
 SECONDS = 50.0
@@ -54,10 +54,13 @@ CASES = [
 ]
 
 
-async def view(url: str, seconds: float) -> int:
+async def view(daemon: Daemon, seconds: float) -> int:
     """Returns how many frames came."""
     frames, end = 0, time.monotonic() + seconds
-    async with aiohttp.ClientSession() as client, client.ws_connect(f"{url}/api/live") as socket:
+    async with (
+        aiohttp.ClientSession(headers=bearer(daemon)) as client,
+        client.ws_connect(f"{page_url(daemon)}/api/live") as socket,
+    ):
         for camera in CAMERAS:
             await socket.send_json({"camera": camera, "width": WIDTH})
         while time.monotonic() < end:
@@ -69,7 +72,7 @@ async def view(url: str, seconds: float) -> int:
 
 
 async def act(case: Case, daemon: Daemon, seconds: float) -> int:
-    views = [view(page_url(daemon), seconds) for _ in range(case.viewers)]
+    views = [view(daemon, seconds) for _ in range(case.viewers)]
     for _ in range(int(seconds / KILL_INTERVAL_S) * case.killed):
         if pid := web_process(daemon.wait_for(bool))["pid"]:
             os.kill(pid, signal.SIGKILL)

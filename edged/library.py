@@ -7,13 +7,16 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from edged.config.foreign_code import refuse_foreign_code
 from edged.config.graph import NodeConfig
 from edged.config.load import LoadedConfig, load_config, load_text
+from edged.config.local_time import zone_of
 from edged.config.mistakes import Mistake
 from edged.errors import ConfigError
 from edged.graph.events import Event
@@ -50,15 +53,20 @@ class Graph:
         self._added[name] = stage, plain
         return self
 
-    def replay(self, executor: Executor = "sequential") -> list[Event]:
-        """Run the cameras' files to their end, as fast as possible, and return the events."""
+    def replay(self, executor: Executor = "sequential", at: datetime | None = None) -> list[Event]:
+        """Run the cameras' files to their end, as fast as possible, and return the events.
+
+        `at` is when the recordings began. Without it, schedules are ignored.
+        """
         from edged.daemon.replay import in_replay_order, replay
 
         if executor not in ("sequential", "task", "pipeline"):
             raise ValueError("the executor must be sequential, task or pipeline")
         events: list[Event] = []
         loaded = self._load(in_processes=executor == "pipeline")
-        replay(loaded, executor, lambda frame: events.extend(frame.events))
+        zone = zone_of(loaded.config.timezone)
+        began = None if at is None else at.replace(tzinfo=at.tzinfo or zone).timestamp()
+        replay(loaded, executor, lambda frame: events.extend(frame.events), began)
         return sorted(events, key=in_replay_order)
 
     def run(
@@ -91,7 +99,9 @@ class Graph:
         from edged.daemon.wiring import default_graph
 
         loaded = _read(self._config)
+        refuse_foreign_code(loaded)
         logs.hide(secrets_of(loaded.config))
+        logs.zone = loaded.config.timezone
         if folder := os.environ.get("EDGED_MODEL_DIR"):
             loaded = loaded.replace(model_dir=str(Path(folder).resolve()))
         if not self._added:

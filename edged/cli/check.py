@@ -8,10 +8,12 @@ import click
 
 from edged.cli import shared_options
 from edged.cli.tables import print_table
-from edged.daemon.budget import MB, Budget
+from edged.config.foreign_code import HOW_TO_CHECK
+from edged.daemon.budget import MB, Budget, available_bytes
 from edged.daemon.plan import Plan, make_plan
 from edged.graph.graph import Node
 from edged.models.inspecting.checking import check_models
+from edged.models.inspecting.options import check_options
 
 
 @click.command("check")
@@ -19,21 +21,31 @@ from edged.models.inspecting.checking import check_models
 @shared_options.model_options
 def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
     """Validate a config without opening a camera, and show its graph and its memory."""
-    loaded = shared_options.load(config, model_dir, detector)
+    loaded, left_out = shared_options.load_to_inspect(config, model_dir, detector)
     unchecked = check_models(loaded.config)  # first: a model's fault may look like a wrong label
+    unchecked += check_options(loaded)
     plan = make_plan(loaded)
-    print_table(("node", "processes", "on failure", "takes"), _graph_rows(plan))
-    click.echo()
+    if not any(code.keys[-1] == "stage" for code in left_out):  # or it is not the config's graph
+        print_table(("node", "processes", "on failure", "takes"), _graph_rows(plan))
+        click.echo()
     print_table(("camera", "fps", "ring", "rules"), _camera_rows(plan))
     budget = Budget.of(plan)
     click.echo(f"\nMemory: {budget}.")
-    budget.require()
+    if budget.shortage():
+        unchecked.append(
+            f"only {available_bytes() // MB} MB is free. That is to be expected if edged is "
+            "running already; if it is not, a start will wait for more."
+        )
     for name, camera in plan.config.cameras.items():
         if camera.is_file and not Path(camera.source).exists():
             click.echo(f"Warning: camera {name}: there is no file {camera.source}", err=True)
     for warning in unchecked:
         click.echo(f"Warning: {warning}", err=True)
-    click.echo(f"{config} is valid.")
+    for code in left_out:
+        click.echo(f"Warning: not checked: {code}", err=True)
+    click.echo(
+        f"The rest of {config} is valid. {HOW_TO_CHECK}" if left_out else f"{config} is valid."
+    )
 
 
 def _graph_rows(plan: Plan) -> list[tuple[object, ...]]:

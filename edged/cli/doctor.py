@@ -12,11 +12,12 @@ from pathlib import Path
 import click
 
 from edged.cli import shared_options
+from edged.config.foreign_code import HOW_TO_CHECK, ForeignCode
 from edged.daemon.logs import scrub
 from edged.daemon.plan import Plan, make_plan
 from edged.errors import EXIT_BAD_CONFIG, EXIT_ERROR, EdgedError
 from edged.field.doctor.checkup import checks
-from edged.field.doctor.finding import Finding, failure, ok
+from edged.field.doctor.finding import Finding, failure, ok, warning
 from edged.field.doctor.machine import Machine
 from edged.field.doctor.runner import run_checks
 
@@ -38,14 +39,20 @@ def command(
     """Check the board and, with a CONFIG, its models, cameras and broker; say how to mend them."""
     plan: Plan | None = None
     first = []
+    left_out: list[ForeignCode] = []
     if config:
         try:
-            plan = make_plan(shared_options.load(config, model_dir, detector))
+            loaded, left_out = shared_options.load_to_inspect(config, model_dir, detector)
+            plan = make_plan(loaded)
             first.append(ok("config", f"{config} is valid"))
+            first += [warning("config", f"not checked: {code}", HOW_TO_CHECK) for code in left_out]
         except EdgedError as error:
             first.append(_refusal(error))
+    wanted = list(checks(plan, Machine(), state_dir))
+    if any(code.keys[-1] == "backend_options" for code in left_out):
+        wanted = [check for check in wanted if check.subject != "models"]
     findings = []
-    for raw in chain(first, run_checks(checks(plan, Machine(), state_dir))):
+    for raw in chain(first, run_checks(wanted)):
         findings.append(finding := raw._replace(detail=scrub(raw.detail), mend=scrub(raw.mend)))
         if not as_json:
             click.echo("\n".join(_lines(finding)))

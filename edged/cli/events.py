@@ -9,31 +9,22 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
 from pathlib import Path
 
 import click
 
 from edged.cli import shared_options
-from edged.config.mistakes import Mistake
-from edged.config.scalars import read_seconds
+from edged.cli.moments import read_moment
+from edged.daemon.control import ask
 from edged.daemon.state_dir import SERVICE_STATE_DIR, default_state_dir
+from edged.daemon.zone_note import noted_zone
 from edged.errors import EdgedError
 from edged.evidence.export import CSV_COLUMNS, as_csv_row, as_json_line, as_text
 from edged.evidence.history import Entry, Filter, History
 
 USUAL_LIMIT = 20
 POLL_S = 0.5
-
-
-def _read_moment(typed: str) -> float:
-    text = typed.strip().upper()
-    with contextlib.suppress(ValueError, OverflowError, Mistake):
-        if "-" in text:
-            return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
-        if text[-1:].isalpha():
-            return time.time() - read_seconds(text.lower().removesuffix("ago").strip())
-    raise click.BadParameter("write a time such as 2026-01-31T07:15, or an age such as 2h")
+ASK_S = 1.0
 
 
 def _names_option(name: str) -> Callable[[shared_options.Command], shared_options.Command]:
@@ -48,13 +39,10 @@ def _names_option(name: str) -> Callable[[shared_options.Command], shared_option
 @_names_option("type")
 @click.option(
     "--since",
-    type=_read_moment,
     metavar="WHEN",
-    help="From this local time, or this age, such as 2h.",
+    help="From this time or age, such as 02:13, yesterday or 2h.",
 )
-@click.option(
-    "--until", type=_read_moment, metavar="WHEN", help="Before this local time, or this age."
-)
+@click.option("--until", metavar="WHEN", help="Before this time, or this age.")
 @click.option(
     "-n",
     "--limit",
@@ -71,8 +59,8 @@ def _names_option(name: str) -> Callable[[shared_options.Command], shared_option
 )
 @shared_options.state_dir_option
 def command(
-    since: float | None,
-    until: float | None,
+    since: str | None,
+    until: str | None,
     limit: int | None,
     follow: bool,
     form: str,
@@ -80,19 +68,22 @@ def command(
     **names: tuple[str, ...],
 ) -> None:
     """List, follow or export past events, oldest first. The daemon need not be running."""
-    history = _find_history(state_dir)
-    where = Filter(**_as_stored(names, history), since=since, until=until)
+    state_dir = _find_state(state_dir)
+    history, zone = History(state_dir), _zone(state_dir)
+    first = None if since is None else read_moment(since, "--since", zone)
+    end = None if until is None else read_moment(until, "--until", zone, after=first)
+    where = Filter(**_as_stored(names, history), since=first, until=end)
     if limit is None and since is None and (form == "text" or follow):
         limit = USUAL_LIMIT
     try:
-        shown = _write(_entries(history, where, limit, follow), form, flush=follow)
+        shown = _write(_entries(history, where, limit, follow), form, zone, flush=follow)
     except KeyboardInterrupt:
         return
     if not shown:
         click.echo("No events match." if history.last_position() else "No events yet.", err=True)
 
 
-def _find_history(state_dir: Path | None) -> History:
+def _find_state(state_dir: Path | None) -> Path:
     if state_dir is None:
         state_dir = default_state_dir()
         if not History(state_dir).exists and SERVICE_STATE_DIR.is_dir():
@@ -101,7 +92,15 @@ def _find_history(state_dir: Path | None) -> History:
         raise EdgedError(f"there is no state directory {state_dir}")
     if state_dir.is_dir() and not os.access(state_dir, os.R_OK | os.X_OK):
         raise EdgedError(f"only the owner of {state_dir} may read its history; try sudo")
-    return History(state_dir)
+    return state_dir
+
+
+def _zone(state_dir: Path) -> str | None:
+    """A running daemon knows best, since it may have been unable to write its note."""
+    with contextlib.suppress(EdgedError, OSError):
+        zone: str | None = ask(state_dir, "status", ASK_S).get("timezone")
+        return zone
+    return noted_zone(state_dir)
 
 
 def _as_stored(names: dict[str, tuple[str, ...]], history: History) -> dict[str, list[str]]:
@@ -132,7 +131,7 @@ def _entries(history: History, where: Filter, limit: int | None, follow: bool) -
         time.sleep(POLL_S)
 
 
-def _write(entries: Iterable[Entry], form: str, *, flush: bool) -> int:
+def _write(entries: Iterable[Entry], form: str, zone: str | None, *, flush: bool) -> int:
     if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     table = csv.writer(sys.stdout)
@@ -143,7 +142,7 @@ def _write(entries: Iterable[Entry], form: str, *, flush: bool) -> int:
         if form == "csv":
             table.writerow(as_csv_row(entry))
         else:
-            print(as_text(entry) if form == "text" else as_json_line(entry))
+            print(as_text(entry, zone) if form == "text" else as_json_line(entry))
         if flush:
             sys.stdout.flush()
         count += 1

@@ -14,7 +14,7 @@ import click
 import msgspec
 import setproctitle
 
-from edged.cli.whole_file import write_whole
+from edged.cli.own_command import own_command
 from edged.config.mistakes import Mistake
 from edged.config.mqtt import Mqtt
 from edged.config.names import names_for
@@ -27,6 +27,7 @@ from edged.field.init.address import Address, read_address, read_broker
 from edged.field.init.discovery import Found, discover
 from edged.field.init.draft import WEB_PASSWORD, WEB_PORT, Draft
 from edged.video.connection import LoginError
+from edged.whole_file import write_whole
 
 
 @click.command("init")
@@ -179,7 +180,7 @@ def _next_steps(draft: Draft, output: Path, *, has_broker: bool) -> Iterator[str
         yield f"\nThen draw your rules at http://{socket.gethostname()}:{WEB_PORT}"
         yield f"Its password is in {folder / WEB_PASSWORD}"
     else:
-        yield f"\nThen draw your rules at http://127.0.0.1:{WEB_PORT}"
-    service = ["sudo", sys.executable, "-m", "edged", "install-service", str(output.absolute())]
+        yield f"\nThen draw your rules at http://127.0.0.1:{WEB_PORT}, by the link that it prints."
+    service = ["sudo", *own_command(), "install-service", str(output.absolute())]
     yield "\nTo keep it running as a service:\n"
     yield f"    {shlex.join(service)}"

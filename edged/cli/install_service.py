@@ -13,17 +13,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
-import yaml
 
 import edged
-from edged.cli.whole_file import write_whole
+from edged.cli.own_command import own_command
+from edged.config.document import Entries, Scalar, parse
 from edged.config.mistakes import Mistake
-from edged.config.scalars import folded
-from edged.config.spans import locate
-from edged.config.text import read_text
-from edged.config.variables import secrets_folder
+from edged.config.scalars import SWITCHES, folded
+from edged.config.text import read_text, readings_of_tabs
+from edged.config.variables import PLANTED, is_planted, secrets_folder
 from edged.daemon.service_unit import DEFAULT_CONFIG, DEVICE_GROUPS, Service, is_unedited, render
 from edged.errors import EdgedError
+from edged.whole_file import write_whole
 
 UNIT_FOLDER = Path("/etc/systemd/system")
 UNIT_NAME = "edged.service"
@@ -69,7 +69,7 @@ def _parse_credentials(
 @click.option(
     "--editable/--read-only",
     default=None,
-    help="Whether the web page may save to the config.  [default: if the config has `web`]",
+    help="Whether the web page may save to the config.  [default: if `web` is on]",
 )
 @click.option("--force", is_flag=True, help="Replace a unit that has been edited.")
 def command(
@@ -91,7 +91,7 @@ def command(
         user=_known_user(user) if user else _user_who_can_read(needed),
         groups=tuple(group for group in DEVICE_GROUPS if group in existing_groups),
         credentials=credentials,
-        editable=_has_web_page(config) if editable is None else editable,
+        editable=_is_editable(config, editable),
     )
     unit = render(service)
     for warning in _warnings(config, needed, credentials):
@@ -122,15 +122,36 @@ def _secrets_beside(config: Path) -> dict[str, str]:
         return {}
     except OSError as error:
         raise EdgedError(f"cannot read {folder}: {error.strerror}; use sudo") from None
+    for file in filter(is_planted, files):
+        raise EdgedError(f"{file} {PLANTED}; remove it")
     return {file.name: str(file) for file in files if re.fullmatch(VARIABLE_NAME, file.name)}
 
 
 def _has_web_page(config: Path) -> bool:
     """By its text, because the variables that loading needs may be the service's alone."""
     try:
-        return any(folded(key.text or "") == "web" for key, _ in locate(read_text(config)).entries)
-    except (Mistake, yaml.YAMLError, StopIteration):
+        document = parse(readings_of_tabs(read_text(config))[0])
+    except Mistake:
         return False
+    entries = document.entries if isinstance(document, Entries) else []
+    web = next((entry.value for entry in entries if folded(entry.key.text) == "web"), None)
+    if isinstance(web, Scalar):
+        return web.is_blank or SWITCHES.get(web.text.lower(), False)
+    return web is not None
+
+
+def _is_editable(config: Path, asked: bool | None) -> bool:
+    if not (_has_web_page(config) if asked is None else asked):
+        return False
+    install = (Path(sys.prefix), Path(edged.__file__))
+    if not any(part.resolve().is_relative_to(config.parent.resolve()) for part in install):
+        return True
+    danger = f"{config.parent} also holds edged itself, which root runs"
+    advice = f"move the config to {DEFAULT_CONFIG}"
+    if asked:
+        raise EdgedError(f"the service must not write there: {danger}; {advice}")
+    click.echo(f"Warning: the web page will not be able to save: {danger}; {advice}.", err=True)
+    return False
 
 
 def _known_user(name: str) -> str:
@@ -208,5 +229,5 @@ def _next_steps(output: Path, replaced: bool) -> Iterator[list[str]]:
     yield ["systemctl", "enable", "--now", name]
     if replaced:
         yield ["systemctl", "restart", name]
-    yield [sys.executable, "-m", "edged", "status"]
+    yield [*own_command(), "status"]
     yield ["journalctl", "--unit", name, "--follow"]

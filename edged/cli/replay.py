@@ -12,14 +12,16 @@ import click
 from tqdm import tqdm
 
 from edged.cli import shared_options
+from edged.cli.moments import read_moment
 from edged.cli.recorder import Recorder
 from edged.cli.tables import print_table
+from edged.cli.targets import loader, targets_argument
 from edged.cli.trace import Trace
 from edged.daemon.camera_warnings import camera_warnings
 from edged.daemon.finished import Finished
-from edged.daemon.replay import in_replay_order, replay, require_files
+from edged.daemon.replay import has_schedules, in_replay_order, replay, require_files
 from edged.graph.events import Event
-from edged.outputs.terminal import describe
+from edged.outputs.terminal import describe, what_happened
 from edged.runtime.dispatcher import Dispatcher
 from edged.video.probe import probe_file
 
@@ -27,7 +29,12 @@ _DIRECTORY = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command("replay")
-@shared_options.config_argument
+@targets_argument
+@click.option(
+    "--at",
+    metavar="WHEN",
+    help="When the recording began, such as 2026-01-31T22:15. Without it, schedules are ignored.",
+)
 @click.option(
     "--executor",
     type=click.Choice(["pipeline", "task", "sequential"]),
@@ -51,7 +58,8 @@ _DIRECTORY = click.Path(file_okay=False, path_type=Path)
 )
 @shared_options.model_options
 def command(
-    config: Path,
+    targets: tuple[str, ...],
+    at: str | None,
     executor: str,
     events_path: Path | None,
     mot: Path | None,
@@ -60,9 +68,13 @@ def command(
     model_dir: Path | None,
     detector: str | None,
 ) -> None:
-    """Run a config's recorded files as fast as possible. Nothing is dropped or published."""
-    loaded = shared_options.load(config, model_dir, detector)
+    """Run video files, or a config's, as fast as possible. Nothing is dropped or published."""
+    loaded = loader(targets, model_dir, detector)()
     require_files(loaded)
+    zone = loaded.config.timezone
+    recorded_at = None if at is None else read_moment(at, "--at", zone)
+    if at is None and has_schedules(loaded):
+        click.echo("Schedules are ignored. To apply them, give the recording's --at.", err=True)
     cameras = loaded.config.cameras
     files = {name: probe_file(camera.source) for name, camera in cameras.items()}
     rates = {name: min(files[name].rate, camera.fps) for name, camera in cameras.items()}
@@ -87,14 +99,22 @@ def command(
             events.extend(frame.events)
             if not events_path:
                 for event in frame.events:
-                    progress.write(describe(event))
+                    line = describe(event, zone) if at else what_happened(event)
+                    progress.write(f"{_position(event['stream_time'])}  {line}")
             progress.update()
 
-        dispatcher = replay(loaded, executor, observe)
+        dispatcher = replay(loaded, executor, observe, recorded_at)
     _summarise(dispatcher, len(events), time.monotonic() - started)
     for name, lane in dispatcher.lanes.items():
         for warning in camera_warnings(name, cameras[name], lane.record.readings):
             click.echo(f"warning: {warning}", err=True)
+
+
+def _position(seconds: float) -> str:
+    """As a player shows it, such as `1:07.4`."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    whole = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{whole}:{tenths / 10:04.1f}"
 
 
 def _write_events(path: Path, events: list[Event]) -> None:

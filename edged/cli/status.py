@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
 from datetime import timedelta
@@ -14,7 +15,7 @@ from edged.cli import shared_options
 from edged.cli.arm import in_words
 from edged.cli.tables import print_table
 from edged.daemon.control import ask
-from edged.errors import EXIT_ERROR
+from edged.errors import EXIT_ERROR, EdgedError
 
 STAGE_COLUMNS = {
     "stage": "name",
@@ -44,6 +45,9 @@ def command(as_json: bool, state_dir: Path | None) -> None:
         click.echo(json.dumps(status, indent=2, ensure_ascii=False))
     else:
         _show(status)
+        with contextlib.suppress(EdgedError):  # the verdict stands, whatever has happened since
+            if link := ask(state_dir, "page"):
+                click.echo(f"\nThe web page is at {link}")
     sys.exit(0 if status["healthy"] else EXIT_ERROR)
 
 

@@ -23,7 +23,7 @@ def command(config: Path, camera: str | None) -> None:
 
     The daemon may be running or not. Exits with 0 only if everything arrived.
     """
-    loaded = shared_options.load(config, None, None)
+    loaded, _ = shared_options.load_to_inspect(config, None, None)
     node, cameras = loaded.config.node, loaded.config.cameras
     mqtt, webhook = loaded.config.mqtt, loaded.config.webhook
     if mqtt is None and webhook is None:

@@ -107,7 +107,7 @@ class _Meter:
                 [self._worker_row(worker) for worker in workers],
             ),
             "",
-            *map(describe, reversed(events)),
+            *(describe(event, status.get("timezone")) for event in reversed(events)),
         ]
 
     def _camera_row(self, name: str, camera: Status) -> list[object]:

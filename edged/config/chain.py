@@ -1,7 +1,7 @@
 """Tidies the model, the backend and the fallbacks of a detector or classifier."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from edged.config import backends
 from edged.config.gate import GateConfig
-from edged.config.mistakes import Mistake, at, shown, suggest
+from edged.config.mistakes import Keys, Mistake, at, shown, suggest
 from edged.config.perception import (
     HEAD_SUFFIX,
     MOTION_DETECTOR,
@@ -18,6 +18,7 @@ from edged.config.perception import (
     ModelConfig,
 )
 from edged.config.scalars import folded
+from edged.config.schema import Config
 from edged.config.sources import absolute_path
 
 Model = TypeVar("Model", bound=ModelConfig)
@@ -41,6 +42,15 @@ def tidy_chain(section: Model, built_in: list[str], folder: Path) -> Model:
                 raise Mistake("nothing can follow `motion`, which never fails", "Put it last.")
             fallbacks.append(_fallback(fallback, model, built_in, folder))
     return replace(section, model=model, backend=backend, fallback=fallbacks)
+
+
+def model_steps(config: Config) -> Iterator[tuple[Keys, ModelConfig | Fallback]]:
+    """The detector, the classifiers and all their fallbacks, each with the keys that lead to it."""
+    sections: dict[Keys, ModelConfig] = {("detector",): config.detector}
+    sections |= {("classifiers", name): each for name, each in config.classifiers.items()}
+    for keys, section in sections.items():
+        yield keys, section
+        yield from (((*keys, "fallback", n), step) for n, step in enumerate(section.fallback))
 
 
 def tidy_gate(gate: GateConfig, folder: Path) -> GateConfig:

@@ -10,6 +10,7 @@ from pathlib import Path
 from edged.config.mistakes import Mistake
 
 MAX_VARIABLE_LENGTH = 65536
+PLANTED = "is a link that one account has made to another's file"
 
 _REFERENCE = re.compile(r"(?P<escape>\$\$\{)|\$\{(?:(?P<name>[A-Za-z_][\w.-]*)\})?", re.ASCII)
 _AS_ITS_OWNER = "Use sudo. For the service, run `edged install-service` again and restart it."
@@ -19,6 +20,13 @@ _secrets: ContextVar[Path | None] = ContextVar("secrets", default=None)
 def secrets_folder(config: Path) -> Path:
     """Beside a config, with a file for each variable."""
     return config.with_name(f"{config.stem}.secrets")
+
+
+def is_planted(secret: Path) -> bool:
+    """The service may write beside its config, and so lead root to a file that it cannot read."""
+    way = (secret.parent, secret)
+    makers = {part.lstat().st_uid for part in way} - {0, secret.stat().st_uid}
+    return bool(makers) and any(part.is_symlink() for part in way)
 
 
 @contextmanager
@@ -60,6 +68,8 @@ def _from_a_file(name: str) -> str:
     for folder in filter(None, folders):
         path = Path(folder, name)
         try:
+            if os.geteuid() == 0 and is_planted(path):
+                raise Mistake(f"${{{name}}} is not read: {path} {PLANTED}")
             with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
                 return file.read(MAX_VARIABLE_LENGTH + 1).rstrip("\n")
         except FileNotFoundError:

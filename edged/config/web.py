@@ -35,11 +35,16 @@ class Web(Section, frozen=True, kw_only=True):
             raise ValueError("`names` must be bare host names, such as cameras.example")
         if any(secret is not None and not secret.strip() for secret in (self.password, self.token)):
             raise ValueError("`password` and `token` cannot be empty")
-        if not (self.is_loopback or self.password or self.token):
+        if not (self.is_loopback or self.logins):
             raise ValueError(
                 "on this `host` other machines can reach the page, "
                 "so it needs a `password` or a `token`"
             )
+
+    @property
+    def logins(self) -> list[str]:
+        """The secrets that open the page. With none, edged makes its own."""
+        return [secret for secret in (self.password, self.token) if secret]
 
     @property
     def address(self) -> str:

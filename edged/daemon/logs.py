@@ -4,15 +4,21 @@ import contextlib
 import logging
 import os
 import select
+import stat
 import sys
 from collections.abc import Iterable
+from datetime import datetime, timezone
+from pathlib import Path
 
+from edged.config.local_time import written
 from edged.config.secrets import redact
 
 STDERR = 2
 _SYSLOG_LEVELS = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
 
 _secrets: set[str] = set()
+zone: str | None = None
+"""The config's `timezone`, so that the log's times are those of the alarms between its lines."""
 
 
 def hide(secrets: Iterable[str]) -> None:
@@ -29,6 +35,20 @@ def start_logging() -> None:
     handler.setFormatter(_Formatter(_stderr_is_journal()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("edged").setLevel(logging.INFO)
+
+
+def others_can_read() -> bool:
+    """Whether the log goes to the journal, or to a file that is open to other users."""
+    if _stderr_is_journal():
+        return True
+    try:
+        stream = os.fstat(STDERR)
+        if not (stat.S_ISREG(stream.st_mode) and stream.st_mode & (stat.S_IRGRP | stat.S_IROTH)):
+            return False
+        folders = Path(f"/proc/self/fd/{STDERR}").readlink().parents
+        return all(folder.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH) for folder in folders)
+    except OSError:
+        return True
 
 
 def report_fatal(message: str) -> None:
@@ -56,7 +76,7 @@ class _NeverBlocking(logging.Handler):
 
 class _Formatter(logging.Formatter):
     def __init__(self, journal: bool) -> None:
-        super().__init__(datefmt="%H:%M:%S")
+        super().__init__()
         self._journal = journal
 
     def format(self, record: logging.LogRecord) -> str:
@@ -65,7 +85,8 @@ class _Formatter(logging.Formatter):
             level = _SYSLOG_LEVELS.get(record.levelno, 2)
             return "\n".join(f"<{level}>{line}" for line in text.splitlines())
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        return f"{self.formatTime(record, self.datefmt)} {label}{text}"
+        moment = datetime.fromtimestamp(record.created, timezone.utc)
+        return f"{written(moment, zone, '%H:%M:%S')} {label}{text}"
 
 
 def _stderr_is_journal() -> bool:

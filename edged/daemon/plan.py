@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from edged.config.foreign_code import may_import_from
 from edged.config.graph import StageSettings
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
@@ -77,8 +78,9 @@ def make_plan(loaded: LoadedConfig) -> Plan:
     loaded.check_attributes(
         {name: classifier_answers(each) for name, each in config.classifiers.items()}
     )
-    if config.graph and loaded.path and str(loaded.path.resolve().parent) not in sys.path:
-        sys.path.append(str(loaded.path.resolve().parent))  # for stages kept beside the config
+    folder = loaded.path.resolve().parent if config.graph and loaded.path else None
+    if folder and str(folder) not in sys.path and may_import_from(folder):
+        sys.path.append(str(folder))  # for stages kept beside the config
     wired = {node.name: node for node in wire(loaded)}
     policies = _policies(loaded, wired)
     try:

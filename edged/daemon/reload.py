@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import msgspec
 
 from edged.config.load import LoadedConfig
 from edged.config.perception import ModelConfig
 from edged.config.schema import Config
+from edged.config.web import Web
 
 # These decide which processes exist, which models they hold, or who the node is to the broker.
 FIXED_KEYS = (
     "node",
     "mqtt",
     "webhook",
-    "web",
     "model_dir",
     "classifiers",
     "on_failure",
@@ -31,7 +33,19 @@ def without_fixed_changes(running: Config, wanted: LoadedConfig) -> tuple[Loaded
     kept_detector = _differing(running.detector, wanted.config.detector, FIXED_DETECTOR_KEYS)
     detector = msgspec.structs.replace(wanted.config.detector, **kept_detector)
     needs_restart = [*kept, *(f"detector.{key}" for key in kept_detector)]
-    return wanted.replace(**kept, detector=detector), needs_restart
+    web = _web(running.web, wanted.config.web)
+    needs_restart += ["web"] * (web != wanted.config.web)
+    return wanted.replace(**kept, detector=detector, web=web), needs_restart
+
+
+def _web(running: Web | None, wanted: Web | None) -> Web | None:
+    """The page stays where it listens, and takes the rest: above all, a new password."""
+    if running and wanted:
+        with contextlib.suppress(ValueError):  # it would be left on the network with no password
+            keys = msgspec.structs.asdict(wanted)
+            keys.update(host=running.host, port=running.port)
+            return Web(**keys)
+    return running
 
 
 def _differing(old: object, new: object, keys: tuple[str, ...]) -> dict[str, object]:

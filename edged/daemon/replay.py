@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cv2
+from msgspec.structs import replace
 
 from edged.config.load import LoadedConfig
 from edged.daemon.budget import Budget
@@ -25,16 +26,35 @@ from edged.runtime.dispatcher import Dispatcher
 from edged.runtime.in_process import InProcess
 from edged.runtime.step import Step, describe_error
 from edged.stages.ingest import Ingest
+from edged.vision.rules.schedule import is_plausible
 
 
-def replay(loaded: LoadedConfig, executor: str, observer: Callable[[Finished], None]) -> Dispatcher:
-    """Run every camera's file to its end. The dispatcher that is returned has the statistics."""
+def replay(
+    loaded: LoadedConfig,
+    executor: str,
+    observer: Callable[[Finished], None],
+    recorded_at: float | None = None,
+) -> Dispatcher:
+    """Run every camera's file to its end. The dispatcher that is returned has the statistics.
+
+    Without the Unix time at which the files begin, schedules are ignored: today's clock says
+    nothing of a recording.
+    """
+    if recorded_at is None:
+        loaded = _without_schedules(loaded)
+    elif has_schedules(loaded) and not is_plausible(recorded_at):
+        raise EdgedError(
+            "schedules take a time before 2025 or after 2099 for a clock that is wrong; "
+            "give the same weekday and hour in a year between them"
+        )
     plan = make_plan(loaded)
     require_files(loaded)
     Budget.of(plan).require()
     with contextlib.closing(Pool(plan.layouts)) as pool:
         dispatcher = plan.dispatcher(
-            live=False, on_finished=lambda job: observer(Finished(job, plan.graph, pool))
+            live=False,
+            on_finished=lambda job: observer(Finished(job, plan.graph, pool)),
+            recorded_at=recorded_at,
         )
         if executor == "pipeline":
             _run_in_processes(plan, dispatcher, pool)
@@ -50,6 +70,18 @@ def require_files(loaded: LoadedConfig) -> None:
             raise loaded.error(
                 keys, "a replay needs a recorded file", "use `edged run` for cameras"
             )
+
+
+def has_schedules(loaded: LoadedConfig) -> bool:
+    return any(rule.schedule for camera in loaded.config.cameras.values() for rule in camera.rules)
+
+
+def _without_schedules(loaded: LoadedConfig) -> LoadedConfig:
+    cameras = {
+        name: replace(camera, rules=[replace(rule, schedule=None) for rule in camera.rules])
+        for name, camera in loaded.config.cameras.items()
+    }
+    return loaded.replace(cameras=cameras)
 
 
 def in_replay_order(event: Event) -> tuple[Any, ...]:

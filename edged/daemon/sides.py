@@ -24,7 +24,8 @@ LAST_PICTURES_S = LAST_EVENTS_S = 2.0
 class Sides:
     def __init__(self, plan: Plan, state_dir: Path, crew: Crew, publisher: PublishHandle) -> None:
         self._evidence = EvidenceHandle(plan, state_dir, publisher.add_picture, crew.services)
-        self._all: list[SideHandle] = [self._evidence, WebHandle(plan, state_dir, crew.services)]
+        self.web = WebHandle(plan, state_dir, crew.services)
+        self._all: list[SideHandle] = [self._evidence, self.web]
         self._launched: list[SideHandle] = []
         self._recording = Recording(crew)
         self._crew = crew

@@ -48,6 +48,7 @@ def build_status(
     found = [problem for problem in problems if problem]
     return {
         "node": pipeline.plan.config.node,
+        "timezone": pipeline.plan.config.timezone,
         "pid": os.getpid(),
         "uptime": round(now - started_at, 1),
         "healthy": pipeline.started and not found,

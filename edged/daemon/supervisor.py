@@ -32,6 +32,7 @@ from edged.daemon.reload import without_fixed_changes
 from edged.daemon.state_dir import claim
 from edged.daemon.status import build_status
 from edged.daemon.verdict import describe_fault, fatal_error
+from edged.daemon.zone_note import ZoneNote
 from edged.errors import ConfigError, EdgedError, SourceError
 from edged.graph.events import Event
 
@@ -74,6 +75,7 @@ class Supervisor:
         self._presence: dict[str, Presence] = {}
         commands: Commands = {
             "status": self._status,
+            "page": lambda: self._outlets.sides.web.link(),
             "reload": self._reload,
             "arm": self._arm,
             "recent": lambda: list(self._outlets.recent),
@@ -89,6 +91,7 @@ class Supervisor:
         crew.loop.watch(control.fileno(), control.serve)
         self._outlets: Outlets = Outlets(plan, state_dir, crew, observer)
         outlets = self._outlets
+        self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(state_dir)))
         self._publisher = outlets.publisher
         self._arming = resources.enter_context(contextlib.closing(Arming(plan.config, state_dir)))
         dispatcher = plan.dispatcher(
@@ -133,6 +136,7 @@ class Supervisor:
     def _review(self, now: float) -> None:
         """Tell the broker and systemd how things stand."""
         self._control.serve()
+        self._zone_note.follow(self._pipeline.plan.config.timezone)
         if self._pipeline.started:
             self._review_cameras(now)
             self._learned.review(self._pipeline.plan, now)

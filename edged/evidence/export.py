@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from edged.evidence.history import Entry
-from edged.outputs.payload import encode, moment_of
+from edged.outputs.payload import encode
 from edged.outputs.terminal import describe
 
 CSV_COLUMNS = (
@@ -15,11 +15,9 @@ CSV_COLUMNS = (
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def as_text(entry: Entry) -> str:
-    moment = moment_of(entry.event)
-    day = f"{moment.astimezone():%Y-%m-%d} " if moment else ""
+def as_text(entry: Entry, zone: str | None = None) -> str:
     files = "".join(f"\n    {path}" for path in (entry.picture, entry.clip) if path)
-    return day + describe(entry.event) + files
+    return describe(entry.event, zone, "%Y-%m-%d %H:%M:%S") + files
 
 
 def as_json_line(entry: Entry) -> str:

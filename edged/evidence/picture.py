@@ -1,12 +1,12 @@
 """An alarm's picture, drawn to be read at a glance on a phone."""
 
 import itertools
-import zoneinfo
 
 import cv2
 import numpy as np
 
 from edged.config.camera import Camera
+from edged.config.local_time import zone_of
 from edged.config.rules import AreaRule, LineRule
 from edged.evidence.caption import with_event
 from edged.graph.events import Event
@@ -94,11 +94,10 @@ def _subject(event: Event) -> str:
 
 
 def _place_and_time(event: Event, timezone: str | None) -> str:
-    moment = moment_of(event)
-    local = moment and moment.astimezone(zoneinfo.ZoneInfo(timezone) if timezone else None)
-    return (
-        f"{local:%Y-%m-%d %H:%M:%S}   {event.get('camera')}" if local else str(event.get("camera"))
-    )
+    """A picture travels, so it always names its zone."""
+    moment, camera = moment_of(event), str(event.get("camera"))
+    local = moment and moment.astimezone(zone_of(timezone))
+    return f"{local:%Y-%m-%d %H:%M:%S %Z}   {camera}" if local else camera
 
 
 def _box_of(event: Event, size: tuple[int, int]) -> Box | None:

@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from edged.config.local_time import written
 from edged.graph.events import Event
 from edged.outputs.payload import moment_of
 
@@ -20,8 +21,13 @@ _NOT_LISTED = {
 """Fields that are of no use on a terminal, and those that have their own place in the line."""
 
 
-def describe(event: Event) -> str:
+def describe(event: Event, zone: str | None = None, pattern: str = "%H:%M:%S") -> str:
     """Such as `07:15:02 drive: line gate, car #7 (pickup), in`."""
+    moment = moment_of(event)
+    return _words(moment and written(moment, zone, pattern), what_happened(event))
+
+
+def what_happened(event: Event) -> str:
     what = _words(*dict.fromkeys((event.get("type"), event.get("rule"))))
     others = [
         f"{name} {text}"
@@ -29,7 +35,7 @@ def describe(event: Event) -> str:
         if name not in _NOT_LISTED and value is not None and (text := _plain(value))
     ]
     parts = [what, _subject(event), event.get("direction"), *others]
-    line = _words(_local_time(event), f"{event.get('camera') or event.get('node')}:")
+    line = f"{event.get('camera') or event.get('node')}:"
     line += " " + ", ".join(str(part) for part in parts if part)
     if message := event.get("message"):
         line += f": {message}"
@@ -68,15 +74,11 @@ def _plain(value: Any) -> str:
     return str(value)
 
 
-def _local_time(event: Event) -> str:
-    moment = moment_of(event)
-    return moment.astimezone().strftime("%H:%M:%S") if moment else ""
-
-
 class Terminal:
     """Prints events from a thread of its own, so that a blocked stdout holds up no alarm."""
 
-    def __init__(self) -> None:
+    def __init__(self, zone: str | None = None) -> None:
+        self.zone = zone
         self.dropped = 0
         self._lines: queue.Queue[str | None] = queue.Queue(MAX_WAITING_LINES)
         self._thread = threading.Thread(target=self._run, name="terminal", daemon=True)
@@ -86,7 +88,7 @@ class Terminal:
 
     def show(self, event: Event) -> None:
         try:
-            self._lines.put_nowait(describe(event))
+            self._lines.put_nowait(describe(event, self.zone))
         except queue.Full:
             self.dropped += 1
 

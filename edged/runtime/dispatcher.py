@@ -8,6 +8,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from edged.graph.events import Event
 from edged.graph.graph import Graph, Node
 from edged.runtime.join import Join
@@ -37,7 +39,10 @@ class Dispatcher:
         live: bool,
         on_event: Callable[[Event], None] = lambda _: None,
         on_finished: Callable[[Job], None] = lambda _: None,
+        recorded_at: float | None = None,
     ) -> None:
+        """`recorded_at` is the Unix time at which the files of a replay begin, if it is known."""
+        self._recorded_at = recorded_at
         self.lanes: dict[str, Lane] = {}
         self._replicas = {
             name: [Seat(node, replica) for replica in range(node.replicas)]
@@ -82,6 +87,8 @@ class Dispatcher:
         return [lane for lane in self.lanes.values() if self._home(seat.node, lane) is seat]
 
     def arrive(self, stamp: Stamp, now: float) -> None:
+        if self._recorded_at is not None:
+            stamp = replace(stamp, wall_time=self._recorded_at + stamp.time)
         lane = self.lanes[stamp.camera]
         lane.admit(stamp, now)
         self._advance(lane, now)

@@ -37,7 +37,7 @@ class Publish:
         self._state_dir = state_dir
         self._obey = obey
         self._recent_ids: dict[str, None] = {}
-        self._terminal = Terminal()
+        self._terminal = Terminal(config.timezone)
         self._mqtt: MqttOutput | None = None
         self._outputs: dict[str, MqttOutput | WebhookOutput] = {}
         self._faults: deque[tuple[str, Event]] = deque(maxlen=MAX_FAULTS_TO_PASS_ON)
@@ -64,6 +64,7 @@ class Publish:
 
     def configure(self, config: Config) -> None:
         """For changed cameras and rules."""
+        self._terminal.zone = config.timezone
         if self._mqtt is not None:
             self._mqtt.configure(config)
 

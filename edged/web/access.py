@@ -1,85 +1,121 @@
-"""Who may look: the password and the token, the cookie that a login earns, and slowed guessing."""
+"""Who may look: the secrets, the cookie that a login earns, and slowed guessing."""
 
 from __future__ import annotations
 
-import contextlib
+import hashlib
 import hmac
 import math
-import os
 import secrets
+import socket
 import time
-from pathlib import Path
+from collections.abc import Callable
 
 from aiohttp import web
 
-from edged.config.web import Web
+from edged.web.link import Link
+from edged.web.logins import LOGIN_S, Logins
 from edged.web.replies import RefusalError
 
-KEY_FILE = "web.key"
-KEY_BYTES = 32
-SESSION_S = 30 * 86400
 FREE_GUESSES = 5
 GUESS_INTERVAL_S = 10.0
 MAX_GUESSERS = 64
 
+Admission = Callable[[], bool]
+"""Whether the login that a request came with is still good."""
+ADMISSION = web.RequestKey[Admission]("admission")
+
 
 class Access:
-    def __init__(self, config: Web, state_dir: Path) -> None:
-        given = [_bytes(secret) for secret in (config.password, config.token) if secret]
-        self.is_locked = bool(given)
+    def __init__(self, link: Link) -> None:
+        self._link = link
         self._guesses = Guesses()
-        key = _stored_key(state_dir / KEY_FILE) if given else b""
-        # Digests are compared, so that the time taken tells nothing, not even a length.
-        self._key = hmac.digest(key, b"\0".join(given), "sha256")
-        self._digests = [self._digest(b"secret", secret) for secret in given]
-        # Browsers share cookies between ports, where another daemon may be.
-        self._cookie = f"edged-{self._digest(b'name', b'').hex()[:8]}"
+        self._logins = Logins(link.state_dir)
+        self._known = self._secrets
 
-    def check(self, request: web.Request) -> None:
-        if not self.is_locked or self._has_session(request):
-            return
+    @property
+    def has_password(self) -> bool:
+        """Whether the config gives a secret. If so, edged's own opens nothing."""
+        return bool(self._configured)
+
+    def check(self, request: web.Request) -> Admission:
+        self._follow_config()
+        cookie = self._cookie(request)
+        if self._is_logged_in(cookie):
+            return lambda: self._is_logged_in(cookie)
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            raise _unauthorised("log in, or send `Authorization: Bearer TOKEN`")
+            how = "log in" if self.has_password else "open the link that `edged status` gives"
+            raise _unauthorised(f"{how}, or send `Authorization: Bearer TOKEN`")
         self._try(request, token.strip())
+        return lambda: self._is_right(token.strip())
 
-    def log_in(self, request: web.Request, password: str, response: web.Response) -> None:
-        if not self.is_locked:
-            return
-        self._try(request, password)
+    async def log_in(self, request: web.Request, secret: str, response: web.Response) -> None:
+        self._follow_config()
+        self._try(request, secret)
+        cookie = secrets.token_urlsafe()
+        self._logins.end(self._digest(self._cookie(request)))  # the browser is about to forget it
+        self._logins.begin(self._digest(cookie))
         response.set_cookie(
-            self._cookie,
-            self._session(str(round(time.time()) + SESSION_S)),
-            max_age=SESSION_S,
+            self._cookie_name(request),
+            cookie,
+            max_age=LOGIN_S,
             httponly=True,
             samesite="Strict",
             secure=request.headers.get("Origin", "").startswith("https:"),
         )
+        await self._logins.stored()
 
-    def log_out(self, response: web.Response) -> None:
-        response.del_cookie(self._cookie)
+    async def log_out(self, request: web.Request, response: web.Response) -> None:
+        self._logins.end(self._digest(self._cookie(request)))
+        response.del_cookie(self._cookie_name(request))
+        await self._logins.stored()
+
+    @property
+    def _configured(self) -> list[str]:
+        return self._link.config.web.logins if self._link.config.web else []
+
+    @property
+    def _secrets(self) -> list[bytes]:
+        """A reload may change them."""
+        return [_bytes(secret) for secret in self._configured or [self._link.own_secret] if secret]
+
+    def _follow_config(self) -> None:
+        """So that going back to an earlier password brings none of its logins back."""
+        if self._known != self._secrets:
+            self._known = self._secrets
+            self._logins.end_all()
 
     def _try(self, request: web.Request, secret: str) -> None:
         guesser, now = request.remote or "", time.monotonic()
-        if wait := math.ceil(self._guesses.wait(guesser, now)):
+        # Nobody can guess edged's own secret, and a delay would let one user lock out another.
+        if self.has_password and (wait := math.ceil(self._guesses.wait(guesser, now))):
             message = f"too many wrong passwords: try again in {wait} s"
             raise RefusalError(429, message, {"Retry-After": str(wait)})
-        digest = self._digest(b"secret", _bytes(secret))
-        if not sum(hmac.compare_digest(digest, right) for right in self._digests):
-            self._guesses.count(guesser, now)
+        if not self._is_right(secret):
+            if self.has_password:
+                self._guesses.count(guesser, now)
             raise _unauthorised("the password or token is wrong")
 
-    def _has_session(self, request: web.Request) -> bool:
-        cookie = request.cookies.get(self._cookie, "")
-        expiry = cookie.partition(".")[0]
-        is_ours = hmac.compare_digest(_bytes(cookie), _bytes(self._session(expiry)))
-        return is_ours and time.time() < int(expiry)
+    def _is_right(self, secret: str) -> bool:
+        # Digests are compared, so that the time taken tells nothing, not even a length.
+        given, *right = (hashlib.sha256(each).digest() for each in (_bytes(secret), *self._secrets))
+        return sum(hmac.compare_digest(given, each) for each in right) > 0
 
-    def _session(self, expiry: str) -> str:
-        return f"{expiry}.{self._digest(b'session', _bytes(expiry)).hex()}"
+    def _is_logged_in(self, cookie: str) -> bool:
+        return self._digest(cookie) in self._logins
 
-    def _digest(self, purpose: bytes, value: bytes) -> bytes:
-        return hmac.digest(self._key, purpose + b":" + value, "sha256")
+    def _digest(self, cookie: str) -> str:
+        """It depends on the secrets, so a change made while edged was stopped ends logins too."""
+        return hmac.digest(b"\0".join(self._secrets), _bytes(cookie), "sha256").hex()
+
+    def _cookie(self, request: web.Request) -> str:
+        return request.cookies.get(self._cookie_name(request), "")
+
+    def _cookie_name(self, request: web.Request) -> str:
+        """Browsers share cookies between ports and tunnels, where another daemon may be."""
+        port = request.get_extra_info("sockname", ("", 0))[1]
+        place = f"{socket.gethostname()} {self._link.config.node} {port}"
+        return f"edged-{hashlib.sha256(_bytes(place)).hexdigest()[:8]}"
 
 
 class Guesses:
@@ -109,15 +145,3 @@ def _unauthorised(message: str) -> RefusalError:
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-def _stored_key(path: Path) -> bytes:
-    """Kept so that logins outlast a restart. If it cannot be, people just log in again."""
-    with contextlib.suppress(OSError):
-        if len(key := path.read_bytes()) == KEY_BYTES:
-            return key
-    key = secrets.token_bytes(KEY_BYTES)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-    with contextlib.suppress(OSError), os.fdopen(os.open(path, flags, 0o600), "wb") as file:
-        file.write(key)
-    return key

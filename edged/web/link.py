@@ -22,6 +22,8 @@ class Link(Protocol):
     """The one in force, which a reload replaces."""
     config_path: Path | None
     state_dir: Path
+    own_secret: str
+    """It opens the page while the config has no secret."""
 
     async def ask(self, command: str, **arguments: Any) -> Any:
         """One of the daemon's commands. A refusal is an `EdgedError`."""

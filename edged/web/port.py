@@ -25,6 +25,7 @@ _CAUSES: dict[int | None, str] = {
 
 class Port:
     def __init__(self, config: Web, liaison: Liaison) -> None:
+        self.url = ""
         self._config = config
         self._liaison = liaison
         self._problem: str | None = None
@@ -43,11 +44,10 @@ class Port:
                 self._liaison.warn("port", problem)
             return None
         number = listening.getsockname()[1]
-        url = _url(host, number)
-        log.info("the web page is at %s", url)
+        self.url = _url(host, number)
         self._liaison.warn("port", None)
         self._liaison.keep(str(number).encode())
-        self._liaison.show("url", url)
+        self._liaison.show("url", self.url)
         return listening
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 Body = TypeVar("Body")
 
 MAX_BODY_BYTES = 1 << 20
+
+_parameters: dict[Handler, tuple[Sequence[str], Sequence[str]]] = {}
 
 
 class RefusalError(Exception):
@@ -41,6 +45,27 @@ async def read_body(request: web.Request, kind: type[Body]) -> Body:
         return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=kind)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise RefusalError(400, f"the body cannot be used: {error}") from None
+
+
+def takes(*single: str, repeated: Sequence[str] = ()) -> Callable[[Handler], Handler]:
+    """Names a route's query parameters. A route without this takes none."""
+
+    def note(handler: Handler) -> Handler:
+        _parameters[handler] = single, repeated
+        return handler
+
+    return note
+
+
+def check_parameters(request: web.Request) -> None:
+    """One that was ignored would pass for a filter that works."""
+    single, repeated = _parameters.get(request.match_info.handler, ((), ()))
+    for name in request.query:
+        if name not in single and name not in repeated:
+            known = ", ".join(f"`{each}`" for each in (*repeated, *single)) or "none"
+            raise RefusalError(400, f"unknown parameter `{name[:64]}`: this route takes {known}")
+        if name in single and len(request.query.getall(name)) > 1:
+            raise RefusalError(400, f"`{name}` can be given only once")
 
 
 def whole_number(request: web.Request, name: str, default: int, allowed: range) -> int:

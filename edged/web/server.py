@@ -12,12 +12,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from edged.config.edit import ChangedMeanwhileError
-from edged.config.web import Web
 from edged.errors import EdgedError
 from edged.evidence.layout import HistoryError
 from edged.web import origins
+from edged.web.access import ADMISSION
 from edged.web.link import Link, NoAnswerError
-from edged.web.replies import MAX_BODY_BYTES, RefusalError, reply
+from edged.web.replies import MAX_BODY_BYTES, RefusalError, check_parameters, reply
 from edged.web.routes import events, node, public, rules
 from edged.web.site import SITE, Site
 from edged.web.viewers import Viewers
@@ -36,9 +36,9 @@ _STATUSES = [
 _PUBLIC = {route.handler for route in public.routes if isinstance(route, web.RouteDef)}
 
 
-def make_app(link: Link, config: Web) -> web.Application:
+def make_app(link: Link) -> web.Application:
     app = web.Application(middlewares=[_refusals, _guards], client_max_size=MAX_BODY_BYTES)
-    app[SITE] = Site(link, config)
+    app[SITE] = Site(link)
     app.on_response_prepare.append(_add_headers)
     for subject in (public, node, rules, events):
         app.add_routes(subject.routes)
@@ -46,14 +46,14 @@ def make_app(link: Link, config: Web) -> web.Application:
     return app
 
 
-async def serve(link: Link, config: Web, listening: socket.socket) -> None:
+async def serve(link: Link, listening: socket.socket) -> None:
     """Until cancelled."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(DISK_THREADS))
     # aiohttp would log a traceback for each malformed request, such as HTTPS to this port.
     quiet = logging.getLogger("edged.web.protocol")
     quiet.disabled = True
     runner = web.AppRunner(
-        make_app(link, config),
+        make_app(link),
         access_log=None,
         logger=quiet,
         auto_decompress=False,
@@ -89,8 +89,12 @@ async def _guards(request: web.Request, handler: Handler) -> web.StreamResponse:
     site = request.app[SITE]
     origins.check_host(request, site.config)
     origins.check_origin(request)
-    if request.match_info.handler not in _PUBLIC:
-        site.access.check(request)
+    target = request.match_info.handler
+    # The metrics hold no picture and change nothing, so only a configured secret closes them.
+    if target not in _PUBLIC and (target is not node.prometheus or site.access.has_password):
+        request[ADMISSION] = site.access.check(request)
+    if request.path.startswith("/api/") and not request.match_info.http_exception:
+        check_parameters(request)
     return await handler(request)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from edged.config.camera import Camera
+from edged.config.local_time import system_zone_name
 from edged.config.perception import MOTION_LABEL
 from edged.config.web import Web
 from edged.evidence.history import History
@@ -23,15 +24,18 @@ STALE_FRAMES = 2.5
 
 
 class Site:
-    def __init__(self, link: Link, config: Web) -> None:
+    def __init__(self, link: Link) -> None:
         self.link = link
-        self.config = config
-        self.access = Access(config, link.state_dir)
+        self.access = Access(link)
         self.assets = Assets()
         self.frames = Frames(link)
         self.history = History(link.state_dir)
         self.saving = asyncio.Lock()
         self._asking = SharedWork[Any](link.ask)
+
+    @property
+    def config(self) -> Web:
+        return self.link.config.web or Web()
 
     async def status(self) -> dict[str, Any]:
         status: dict[str, Any] = await self._asking.result("status")
@@ -48,7 +52,8 @@ class Site:
         config = self.link.config
         return {
             "node": config.node,
-            "locked": self.access.is_locked,
+            "locked": True,
+            "timezone": config.timezone or system_zone_name(),
             "history": config.evidence.history,
             "labels": list(dict.fromkeys([*config.tracked_labels, MOTION_LABEL])),
             "cameras": [_describe(name, camera) for name, camera in config.cameras.items()],

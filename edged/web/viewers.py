@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from edged.errors import EdgedError
+from edged.web.access import ADMISSION, Admission
 from edged.web.site import Site
 
 MAX_VIEWERS = 16
@@ -27,8 +28,9 @@ class FrameRequest(msgspec.Struct):
 class Viewer:
     """One WebSocket. It gets a frame for each request, so at most one per camera waits for it."""
 
-    def __init__(self, socket: web.WebSocketResponse, site: Site) -> None:
+    def __init__(self, socket: web.WebSocketResponse, site: Site, admitted: Admission) -> None:
         self._socket = socket
+        self._admitted = admitted
         self._site = site
         self._unsent: asyncio.Queue[str] = asyncio.Queue(MAX_UNSENT)
         self._overrun = asyncio.Event()
@@ -49,6 +51,8 @@ class Viewer:
         finally:
             for task in (*tasks, *self._senders.values()):
                 task.cancel()
+        if not self._admitted():
+            await self._socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"logged out")
 
     async def _take_requests(self) -> None:
         async for message in self._socket:
@@ -66,13 +70,15 @@ class Viewer:
 
     async def _send_news(self) -> None:
         with contextlib.suppress(ConnectionError):
-            while True:
-                await self._socket.send_str(await self._unsent.get())
+            while (news := await self._unsent.get()) and self._admitted():
+                await self._socket.send_str(news)
 
     async def _send_frames(self, camera: str) -> None:
         with contextlib.suppress(ConnectionError):
             while camera in self._widths and camera in self._site.link.config.cameras:
                 if frame := await self._site.frames.next(camera):
+                    if not self._admitted():
+                        return
                     message = frame.message(self._widths.pop(camera))
                     del frame  # a slow viewer holds a JPEG, not the pixels
                     await self._socket.send_bytes(message)
@@ -93,7 +99,7 @@ class Viewers:
             excuse = f"{MAX_VIEWERS} pages are open already, which is the most"
             await socket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=excuse.encode())
             return socket
-        viewer = Viewer(socket, self._site)
+        viewer = Viewer(socket, self._site, request[ADMISSION])
         self._viewers.add(viewer)
         if not self._reporters:
             jobs = (self._report(), self._pass_on_events())

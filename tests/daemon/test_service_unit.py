@@ -183,13 +183,34 @@ def test_a_secret_typed_in_place_of_its_file_is_refused_and_not_repeated(typed, 
 
 @pytest.mark.parametrize(
     ("text", "flags", "editable"),
-    [("web:", [], True), ("# web:", [], False), ("web:", ["--read-only"], False)],
+    [
+        *((text, [], True) for text in ("web:", "Web: on", "web: {port: 81}")),
+        *((text, [], False) for text in ("# web:", "web: false", "web: Off", "web: null")),
+        ("web:", ["--read-only"], False),
+    ],
 )
 def test_the_config_is_writable_only_for_a_web_page(tmp_path, text, flags, editable):
     (tmp_path / "edged.yaml").write_text(f"{text}\ncameras: {{a: {{source: '${{UNSET}}'}}}}")
     written = dict(settings(install(tmp_path / "edged.yaml", "--output", "-", *flags).output))
     assert written.get("ReadWritePaths") == (f"-{tmp_path}" if editable else None)
     assert "ExecStartPre" not in written  # the folder is not edged's own
+
+
+def test_a_folder_that_holds_edged_itself_is_never_writable(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "venv"))
+    (config := tmp_path / "edged.yaml").write_text("web:")
+    assert "ReadWritePaths" not in install(config, "--output", "-").output
+    assert "holds edged itself" in str(install(config, "--output", "-", "--editable").exception)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")
+def test_a_link_among_the_secrets_hands_the_service_no_file_of_root_s(tmp_path):
+    (folder := tmp_path / "edged.secrets").mkdir()
+    (tmp_path / "private").touch()
+    (folder / "NAME").symlink_to(tmp_path / "private")
+    assert "LoadCredential=NAME:" in install(tmp_path / "edged.yaml", "--output", "-").output
+    os.chown(folder, 61234, 61234)
+    assert "is a link" in str(install(tmp_path / "edged.yaml", "--output", "-").exception)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")

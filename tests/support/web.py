@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from edged.daemon.control import ask
 from tests.support.needs import program
 
 PATIENCE_S = 60
@@ -24,11 +25,27 @@ def page_url(daemon):
     return url_in(daemon.wait_for(url_in))
 
 
+def page_link(daemon):
+    """What `edged status` gives: it logs in if the config has no secret."""
+    page_url(daemon)
+    return ask(daemon.state_dir, "page")
+
+
+def bearer(daemon):
+    """The header for a page whose config has no secret."""
+    return {"Authorization": f"Bearer {page_link(daemon).rpartition('=')[2]}"}
+
+
 @dataclass
 class Answer:
     status: int
     headers: http.client.HTTPMessage
     body: bytes
+
+    @property
+    def cookie(self):
+        """The header that a browser would send from now on."""
+        return {"Cookie": self.headers["Set-Cookie"].split(";")[0]}
 
     @property
     def json(self):

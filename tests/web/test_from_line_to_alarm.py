@@ -11,7 +11,7 @@ from tests.support.broker import Subscriber, free_port
 from tests.support.cameras import Publisher, RtspServer
 from tests.support.daemon import Daemon
 from tests.support.needs import program
-from tests.support.web import page_url, web_process
+from tests.support.web import page_link, web_process
 
 CAMERA = "<img src=x onerror=alert(1)>"
 RULE = '<b id="bold">gate & "co"'
@@ -43,7 +43,7 @@ def test_a_drawn_line_raises_an_alarm_whatever_becomes_of_the_page(
         )
         written = config.read_text()
         with Daemon(tmp_path, [config], CAMERA_PASSWORD="s3cr3t-pw") as daemon:
-            page = open_page(page_url(daemon))
+            page = open_page(page_link(daemon))
             expect(page.locator(".player")).to_have_attribute("data-live", "true")
             expect(page.locator(".box").first).to_be_attached()
 

@@ -21,7 +21,8 @@ from edged.config.web import Web
 from edged.graph.picture import Picture
 from edged.vision.still import Still
 from edged.vision.tracks import Attribute, Track
-from edged.web import access, metrics, origins, viewers
+from edged.web import access, logins, metrics, origins, viewers
+from edged.web.own_secret import own_secret
 from edged.web.replies import RefusalError
 from edged.web.server import make_app
 from tests.support.needs import ROOT
@@ -37,9 +38,10 @@ TRACKS = [
 
 class CountingLink:
     def __init__(self, state_dir):
-        self.config = Config(cameras={"yard": Camera(source="yard.mp4")})
+        self.config = Config(cameras={"yard": Camera(source="yard.mp4")}, web=Web())
         self.config_path = None
         self.state_dir = state_dir
+        self.own_secret = "own"
         self.calls = []
         self.status = {}
         self.frame_due = asyncio.Event()
@@ -61,7 +63,8 @@ class CountingLink:
 def with_server(tmp_path, scenario):
     async def run():
         link = CountingLink(tmp_path)
-        async with test_utils.TestClient(test_utils.TestServer(make_app(link, Web()))) as client:
+        server, login = test_utils.TestServer(make_app(link)), {"Authorization": "Bearer own"}
+        async with test_utils.TestClient(server, headers=login) as client:
             await asyncio.wait_for(scenario(client, link), 60)
 
     asyncio.run(run())
@@ -141,7 +144,7 @@ def test_a_viewer_that_does_not_read_is_dropped_and_holds_up_nobody(tmp_path, mo
 
 
 def test_every_route_and_metric_is_documented(tmp_path):
-    routes = make_app(CountingLink(tmp_path), Web()).router.routes()
+    routes = make_app(CountingLink(tmp_path)).router.routes()
     served = {
         (route.method, route.resource.canonical) for route in routes if route.method != "HEAD"
     }
@@ -193,15 +196,39 @@ def test_beyond_loopback_the_box_answers_to_addresses_and_its_own_name():
         check("other.example")
 
 
-def test_a_login_ends_with_a_new_password_and_with_age(tmp_path, monkeypatch):
-    request = test_utils.make_mocked_request("POST", "/")
-    response = access.web.Response()
-    access.Access(Web(password="old"), tmp_path).log_in(request, "old", response)
-    [cookie] = response.cookies.values()
-    request = test_utils.make_mocked_request("GET", "/", {"Cookie": f"{cookie.key}={cookie.value}"})
-    access.Access(Web(password="old"), tmp_path).check(request)
-    with pytest.raises(RefusalError):
-        access.Access(Web(password="new"), tmp_path).check(request)
-    monkeypatch.setattr(access.time, "time", lambda: float(cookie.value.split(".")[0]))
-    with pytest.raises(RefusalError):
-        access.Access(Web(password="old"), tmp_path).check(request)
+def test_logins_end_with_age_and_are_bounded(tmp_path, monkeypatch):
+    async def run():
+        book = logins.Logins(tmp_path)
+        for number in range(logins.MAX_LOGINS + 1):
+            book.begin(str(number))
+        assert ("0" in book, "1" in book) == (False, True)
+        later = logins.time.time() + logins.LOGIN_S
+        monkeypatch.setattr(logins.time, "time", lambda: later)
+        assert "1" not in book
+
+    asyncio.run(run())
+
+
+def test_a_logout_that_the_disk_refuses_is_not_undone_by_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr(logins, "DISK_PATIENCE_S", 60)
+
+    async def run():
+        book = logins.Logins(tmp_path)
+        book.begin("a")
+        await book.stored()
+        assert "a" in logins.Logins(tmp_path)
+        (tmp_path / f".{logins.LOGINS_FILE}.new").mkdir()  # in the way of the next write
+        book.end("a")
+        await book.stored()
+        assert "a" not in logins.Logins(tmp_path)
+
+    asyncio.run(run())
+
+
+def test_edged_s_own_secret_needs_no_disk_and_trusts_no_file_that_others_can_read(tmp_path):
+    assert len(own_secret(tmp_path / "gone")) == 32
+    (tmp_path / "web.secret").write_text("a" * 32)
+    (tmp_path / "web.secret").chmod(0o600)
+    assert own_secret(tmp_path) == "a" * 32
+    (tmp_path / "web.secret").chmod(0o644)
+    assert own_secret(tmp_path) != "a" * 32

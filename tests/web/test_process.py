@@ -16,7 +16,7 @@ from edged.web.port import Port
 from tests.support.cameras import Publisher, RtspServer
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.needs import program
-from tests.support.web import Client, page_url, web_process
+from tests.support.web import Client, bearer, page_url, web_process
 
 
 def holders_of_the_server(daemon):
@@ -69,7 +69,7 @@ def test_with_no_config_the_page_is_served_and_offers_yaml(tmp_path, clip):
         Publisher(clip, server.url()),
         Daemon(tmp_path, [server.url()], "--detector", "motion") as daemon,
     ):
-        client = Client(page_url(daemon))
+        client = Client(page_url(daemon), bearer(daemon))
         assert urlsplit(client.url).hostname == "127.0.0.1"
         assert client.url in daemon.log
         [camera] = client.get("/api/site").json["cameras"]

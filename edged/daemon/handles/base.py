@@ -192,6 +192,7 @@ class Handle(ABC):
             title=self.name,
             role=role,
             secrets=hidden,
+            timezone=logs.zone,
             heartbeat_address=self._services.heartbeat_address,
             token=self.token,
             frame_timeout=self.policy.frame_timeout,

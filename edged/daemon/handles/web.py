@@ -17,6 +17,7 @@ from edged.daemon.messages.web import Happened, Shot, WantEvents, WantShot, WebR
 from edged.daemon.plan import Plan
 from edged.daemon.stills import Stills, copy_pixels
 from edged.graph.events import Event
+from edged.web.own_secret import login_link, own_secret
 
 MAX_UNTOLD = 50
 
@@ -28,6 +29,7 @@ class WebHandle(SideHandle):
         super().__init__("web", services)
         self._plan = plan
         self._state_dir = state_dir
+        self._own_secret = own_secret(state_dir) if self.wanted else ""
         self._wanted_shots: set[str] = set()
         self._wants_events = False
         self._untold: deque[Event] = deque(maxlen=MAX_UNTOLD)
@@ -35,6 +37,13 @@ class WebHandle(SideHandle):
     @property
     def wanted(self) -> bool:
         return self._plan.config.web is not None
+
+    def link(self) -> str | None:
+        """Where the page is. It may log in, so it is no part of status, which travels."""
+        url, settings = self.notices.facts.get("url"), self._plan.config.web
+        if url and settings and not settings.logins:
+            return login_link(url, self._own_secret)
+        return url
 
     def hear_event(self, event: Event) -> None:
         self._untold.append(event)
@@ -54,7 +63,8 @@ class WebHandle(SideHandle):
 
     def _begin(self) -> None:
         config, path = self._plan.config, self._plan.path
-        role = WebRole(config, str(path.absolute()) if path else None, str(self._state_dir))
+        config_path = str(path.absolute()) if path else None
+        role = WebRole(config, config_path, str(self._state_dir), self._own_secret)
         self._send_begin(role, secrets_of(config))
 
     def _on_message(self, message: FromWorker) -> None:

@@ -35,6 +35,7 @@ class Begin(Message):
     title: str
     role: StageRole | IngestRole | PublishRole | WebRole | EvidenceRole | RecordRole
     secrets: list[str]
+    timezone: str | None
     heartbeat_address: str
     token: str
     frame_timeout: float

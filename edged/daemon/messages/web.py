@@ -12,6 +12,7 @@ class WebRole(Message):
     config: Config
     config_path: str | None
     state_dir: str
+    own_secret: str
 
 
 class WantShot(Message):

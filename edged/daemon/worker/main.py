@@ -64,6 +64,7 @@ def _play_role(channel: Channel[ToWorker]) -> None:
     assert isinstance(begin, Begin)
     setproctitle.setproctitle(f"edged: {begin.title}")
     logs.hide(begin.secrets)
+    logs.zone = begin.timezone
     session = Session(channel, begin, unread)
     match begin.role:
         case StageRole():

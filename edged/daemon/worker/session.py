@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from edged import linux
+from edged.daemon import logs
 from edged.daemon.heartbeat import Heart
-from edged.daemon.messages.common import Ready, Stop
+from edged.daemon.messages.common import Configure, Ready, Stop
 from edged.daemon.messages.protocol import Begin, ToWorker
 from edged.daemon.worker.liaison import WorkerLiaison
 from edged.errors import EdgedError
@@ -74,6 +75,8 @@ class Session:
         message = self._unread.popleft() if self._unread else None
         if isinstance(message, Stop):
             raise StopRequestedError
+        if isinstance(message, Configure):
+            logs.zone = message.config.timezone
         return message
 
     def messages(self, self_test: Callable[[], None]) -> Iterator[ToWorker]:

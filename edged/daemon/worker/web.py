@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import select
 
@@ -11,7 +12,10 @@ from edged.daemon.heartbeat import BEAT_INTERVAL_S
 from edged.daemon.messages.common import Configure
 from edged.daemon.messages.web import WebRole
 from edged.daemon.worker.session import Session
+from edged.web.own_secret import login_link
 from edged.web.port import Port
+
+log = logging.getLogger(__name__)
 
 NICENESS = 5  # alarms come first
 
@@ -19,11 +23,11 @@ NICENESS = 5  # alarms come first
 def run_web(session: Session, role: WebRole) -> None:
     os.nice(NICENESS)
     assert role.config.web
-    settings = role.config.web  # a reload does not change these
-    port = Port(settings, session.liaison)
+    port = Port(role.config.web, session.liaison)  # a reload does not move it
     session.ready()
     while (listening := port.open()) is None:
         _follow(session, role, BEAT_INTERVAL_S)
+    log.info("the web page is at %s", _way_in(port.url, role))
     visitors, supervisor = listening.fileno(), session.fileno()
     while visitors not in select.select([visitors, supervisor], [], [], BEAT_INTERVAL_S)[0]:
         _follow(session, role, 0)
@@ -31,7 +35,15 @@ def run_web(session: Session, role: WebRole) -> None:
     os.environ["SSL_CERT_FILE"] = os.devnull
     from edged.daemon.worker.web_link import serve_page
 
-    serve_page(session, role, settings, listening)
+    serve_page(session, role, listening)
+
+
+def _way_in(url: str, role: WebRole) -> str:
+    if role.config.web and role.config.web.logins:
+        return url
+    if logs.others_can_read():
+        return f"{url} (`edged status` gives a link that logs in)"
+    return login_link(url, role.own_secret)
 
 
 def _follow(session: Session, role: WebRole, seconds: float) -> None:

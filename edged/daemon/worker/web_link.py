@@ -12,7 +12,6 @@ from typing import Any
 
 from edged.config.load import LoadedConfig
 from edged.config.secrets import secrets_of
-from edged.config.web import Web
 from edged.daemon import logs
 from edged.daemon.heartbeat import BEAT_INTERVAL_S
 from edged.daemon.messages.common import Answer, Ask, Configure
@@ -32,10 +31,10 @@ RELOAD_S = 25.0
 MAX_ASKING = 8
 
 
-def serve_page(session: Session, role: WebRole, settings: Web, listening: socket.socket) -> None:
+def serve_page(session: Session, role: WebRole, listening: socket.socket) -> None:
     async def run() -> None:
         link = SupervisorLink(session, role)
-        await asyncio.gather(link.listen(), serve(link, settings, listening))
+        await asyncio.gather(link.listen(), serve(link, listening))
 
     asyncio.run(run())
 
@@ -45,6 +44,7 @@ class SupervisorLink:
         self.config = role.config
         self.config_path = Path(role.config_path) if role.config_path else None
         self.state_dir = Path(role.state_dir)
+        self.own_secret = role.own_secret
         self._session = session
         self._numbers = itertools.count()
         self._asking = asyncio.Semaphore(MAX_ASKING)

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from edged.evidence.history import FILTERED_COLUMNS, LARGEST_POSITION, Entry, Filter
-from edged.web.replies import RefusalError, reply, whole_number
+from edged.web.replies import RefusalError, reply, takes, whole_number
 from edged.web.site import SITE
 
 routes = web.RouteTableDef()
@@ -24,6 +24,7 @@ MAX_FILTER_VALUES = 200
 
 
 @routes.get("/api/events")
+@takes("since", "until", "limit", "before", repeated=FILTERED_COLUMNS)
 async def newest(request: web.Request) -> web.Response:
     limit = whole_number(request, "limit", 50, PAGE_SIZES)
     before = whole_number(request, "before", LARGEST_POSITION, POSITIONS)
@@ -33,6 +34,7 @@ async def newest(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/events/counts")
+@takes("since", "until", "utc_offset", repeated=FILTERED_COLUMNS)
 async def counts(request: web.Request) -> web.Response:
     offset = whole_number(request, "utc_offset", 0, UTC_OFFSETS)
     count = request.app[SITE].history.counts_per_hour
@@ -70,7 +72,7 @@ async def _entry(request: web.Request) -> Entry:
 async def _file(path: Path | None, what: str) -> web.FileResponse:
     if path is None or not await asyncio.to_thread(path.is_file):
         raise RefusalError(404, f"this event has no {what}")
-    return web.FileResponse(path, headers={"Cache-Control": "private, max-age=3600"})
+    return web.FileResponse(path)  # never cached, or it would open after a logout
 
 
 def _describe(entry: Entry) -> dict[str, Any]:

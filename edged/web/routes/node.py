@@ -7,7 +7,7 @@ from aiohttp import web
 
 from edged.web import metrics
 from edged.web.frames import PATIENCE_S, WIDTHS
-from edged.web.replies import RefusalError, read_body, reply, whole_number
+from edged.web.replies import RefusalError, read_body, reply, takes, whole_number
 from edged.web.site import SITE
 
 routes = web.RouteTableDef()
@@ -47,6 +47,7 @@ async def reload(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/cameras/{camera:[^/]+}/picture")
+@takes("width")
 async def picture(request: web.Request) -> web.Response:
     site = request.app[SITE]
     width = whole_number(request, "width", WIDTHS[-1], range(1, 8193))

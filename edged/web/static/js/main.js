@@ -25,8 +25,10 @@ const RETRY_MS = 1500;
 
 const main = html("main", { tabindex: -1 });
 let leaving = new AbortController();
+let locked = false;
 
 function show() {
+  if (locked) return;
   const { view, parameters } = currentRoute();
   const needsCamera = view === "camera" || view === "edit";
   if (!named(VIEWS, view) || (needsCamera && !cameraConfig(parameters.camera))) {
@@ -49,20 +51,33 @@ async function firstAnswer() {
   }
 }
 
-const cameraNames = () => JSON.stringify(state.site.cameras.map((camera) => camera.name));
+/** Nothing stays behind the form but unsaved rules, which the editor keeps to itself. */
+async function lock() {
+  if (locked) return;
+  locked = true;
+  disconnect();
+  leaving.abort();
+  fill(main);
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  await logIn();
+  locked = false;
+  show();
+  connect();
+}
+
+/** What the views are built on. */
+const outline = () =>
+  JSON.stringify([state.site.timezone, state.site.cameras.map((camera) => camera.name)]);
 
 update("site", await firstAnswer());
 document.body.append(header(), banner(), main);
 
-let shownCameras = cameraNames();
+let shown = outline();
 listen("site", undefined, () => {
-  if (shownCameras !== cameraNames()) show();
-  shownCameras = cameraNames();
+  if (shown !== outline()) show();
+  shown = outline();
 });
-listen("locked", undefined, () => {
-  disconnect();
-  logIn().then(connect);
-});
+listen("locked", undefined, lock);
 addEventListener("hashchange", () => {
   show();
   main.focus({ preventScroll: true });

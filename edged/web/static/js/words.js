@@ -1,5 +1,7 @@
 // Numbers, times and events as people say them.
 
+import { inNamedZone, inZone } from "./zone.js";
+
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const number = (value, digits = 0) =>
@@ -12,14 +14,19 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
-export const clock = (time) => new Date(time).toLocaleTimeString();
+const CLOCK = { hour: "numeric", minute: "2-digit", second: "2-digit" };
+const DAY = { day: "numeric", month: "short" };
+const DATE = { ...DAY, year: "numeric" };
+
+export const clock = (time) => inNamedZone(time, CLOCK);
+
+export const dateAndClock = (time) => inNamedZone(time, { ...DATE, ...CLOCK });
 
 /** The time, and the day too unless it is today. */
 export function moment(time) {
-  const date = new Date(time);
-  if (Number.isNaN(date.getTime())) return "";
-  if (date.toDateString() === new Date().toDateString()) return clock(date);
-  return `${date.toLocaleDateString(undefined, { day: "numeric", month: "short" })}, ${clock(date)}`;
+  if (Number.isNaN(new Date(time).getTime())) return "";
+  if (inZone(time, DATE) === inZone(Date.now(), DATE)) return clock(time);
+  return `${inZone(time, DAY)}, ${clock(time)}`;
 }
 
 export function duration(seconds) {

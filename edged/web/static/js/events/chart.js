@@ -4,11 +4,11 @@ import { get } from "../api.js";
 import { fill, html } from "../dom.js";
 import { listen } from "../state.js";
 import { counted, number } from "../words.js";
+import { inZone, offsetAt } from "../zone.js";
 
 export const HOUR = 3600;
 
-const hourName = (start) =>
-  new Date(start * 1000).toLocaleTimeString(undefined, { hour: "numeric" });
+const hourName = (start) => inZone(start * 1000, { hour: "numeric" });
 
 /** `span` gives the first and last moment as they now are; `chosen` is an hour's start. */
 export function hourChart({ filter, span, title, chosen, onchoose }, signal) {
@@ -17,7 +17,7 @@ export function hourChart({ filter, span, title, chosen, onchoose }, signal) {
 
   async function load() {
     const { since, until } = span();
-    const utc_offset = -60 * new Date(since * 1000).getTimezoneOffset();
+    const utc_offset = offsetAt(since * 1000) / 1000;
     const answer = await get("events/counts", { ...filter, since, until, utc_offset }).catch(
       () => null,
     );

@@ -4,12 +4,14 @@ import { get } from "../api.js";
 import { fill, html, refill } from "../dom.js";
 import { link } from "../routes.js";
 import { listen, state } from "../state.js";
-import { capital } from "../words.js";
+import { capital, joined } from "../words.js";
+import { fromWall, inZone, isForeign, offsetAt } from "../zone.js";
 import { HOUR, hourChart } from "./chart.js";
 import { Feed } from "./feed.js";
 
 const PAGE_SIZE = 40;
 const FILTERS = ["camera", "rule", "label", "type"];
+const FULL_DATE = { weekday: "long", day: "numeric", month: "long", year: "numeric" };
 const NO_HISTORY = "The config turns the history off, so events show here only as they happen.";
 
 export function eventsView(parameters, signal) {
@@ -97,9 +99,10 @@ function drawResults(parameters, choose, signal) {
   const chart = {
     filter,
     span: () => day ?? lastDay(),
-    title: day
-      ? new Date(day.since * 1000).toLocaleDateString(undefined, { dateStyle: "full" })
-      : "Last 24 hours",
+    title: joined(
+      day ? inZone(day.since * 1000, FULL_DATE) : "Last 24 hours",
+      isForeign(day ? day.since * 1000 : Date.now()) && state.site.timezone,
+    ),
     chosen: hour,
     onchoose: (start) => choose({ hour: start }),
   };
@@ -111,12 +114,13 @@ function drawResults(parameters, choose, signal) {
 }
 
 function daySpan(day) {
-  const date = new Date(`${day}T00:00`);
-  const since = date.getTime() / 1000;
-  return since ? { since, until: date.setDate(date.getDate() + 1) / 1000 } : null;
+  const midnight = Date.parse(`${day}T00:00Z`);
+  if (!midnight) return null;
+  return { since: fromWall(midnight) / 1000, until: fromWall(midnight + 24 * HOUR * 1000) / 1000 };
 }
 
 function lastDay() {
-  const until = new Date().setMinutes(60, 0, 0) / 1000;
+  const offset = offsetAt(Date.now()) / 1000;
+  const until = (Math.floor((Date.now() / 1000 + offset) / HOUR) + 1) * HOUR - offset;
   return { since: until - 24 * HOUR, until };
 }

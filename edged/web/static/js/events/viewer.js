@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { fill, html, refill } from "../dom.js";
 import { icon } from "../icons.js";
 import { openDialog } from "../shell/dialog.js";
-import { capital, headline, joined, number } from "../words.js";
+import { capital, dateAndClock, headline, joined, number } from "../words.js";
 
 const RECHECK_MS = 2000;
 const LEAD_IN_S = 3;
@@ -94,7 +94,7 @@ function download(entry, what, suffix) {
 function describe(event) {
   const sure = ({ label, score }) => joined(label, score != null && `${number(score * 100)}%`);
   const rows = [
-    ["Time", event.time && new Date(event.time).toLocaleString()],
+    ["Time", event.time && dateAndClock(event.time)],
     ["Camera", event.camera],
     ["Rule", event.rule && joined(event.rule, event.direction)],
     ["Object", event.label && sure(event)],

@@ -1,6 +1,5 @@
 // The bar at the top: where you are, whether all is well, and the switch that arms the node.
 
-import { call } from "../api.js";
 import { armingSwitch } from "../cameras/arming.js";
 import { outage } from "../connection.js";
 import { html, refill } from "../dom.js";
@@ -8,6 +7,7 @@ import { icon } from "../icons.js";
 import { link } from "../routes.js";
 import { follow, listen, state } from "../state.js";
 import { counted } from "../words.js";
+import { logOut } from "./login.js";
 import { toast } from "./toast.js";
 
 const TABS = [
@@ -17,7 +17,7 @@ const TABS = [
 ];
 
 export function header() {
-  const { node, locked } = state.site;
+  const { node } = state.site;
   document.title = `${node} · edged`;
   return html(
     "header.top",
@@ -31,12 +31,11 @@ export function header() {
     html("nav", { "aria-label": "Views" }, TABS.map(tab)),
     health(),
     armingSwitch(null),
-    locked &&
-      html(
-        "button.quiet",
-        { onclick: logOut, "aria-label": "Log out", title: "Log out" },
-        icon("leave"),
-      ),
+    html(
+      "button.quiet",
+      { onclick: () => logOut().catch(toast), "aria-label": "Log out", title: "Log out" },
+      icon("leave"),
+    ),
   );
 }
 
@@ -64,8 +63,4 @@ function verdict(status) {
   return status.warnings.length
     ? ["warn", counted(status.warnings.length, "warning")]
     : ["good", "Healthy"];
-}
-
-function logOut() {
-  call("POST", "logout").then(() => location.reload(), toast);
 }

@@ -1,16 +1,37 @@
-// Asks for the password.
+// Asks for the password, and logs out.
 
-import { call } from "../api.js";
-import { html } from "../dom.js";
+import { call, get } from "../api.js";
+import { fill, html } from "../dom.js";
+import { announce } from "../state.js";
 import { capital } from "../words.js";
 
 let pending = null;
 
-/** Resolves once the user is in. What the page held, such as unsaved rules, is kept behind it. */
+// A link that works is sent on without its secret, so one that is still in the address has failed.
+let staleLink = new URLSearchParams(location.search).has("login");
+if (staleLink) history.replaceState(null, "", location.pathname + location.hash);
+
+/** A hidden tab has no connection, on which it would hear of a logout. */
+const otherTabs = new BroadcastChannel(location.pathname);
+otherTabs.onmessage = () => announce("locked");
+
+export async function logOut() {
+  await call("POST", "logout");
+  otherTabs.postMessage("logged out");
+  announce("locked");
+}
+
+/** Resolves once the user is in. */
 export function logIn() {
   pending ??= new Promise(ask).finally(() => (pending = null));
   return pending;
 }
+
+const howToGetALink = () => [
+  "No password is set. On the box, run ",
+  html("code", "edged status"),
+  ", with sudo if it runs as a service, and open the link that it gives.",
+];
 
 function ask(resolve) {
   const password = html("input", {
@@ -18,12 +39,23 @@ function ask(resolve) {
     required: true,
     autocomplete: "current-password",
   });
-  const complaint = html("p.complaint", { role: "alert" });
+  const complaint = html(
+    "p.complaint",
+    { role: "alert" },
+    staleLink && "That link is out of date.",
+  );
+  staleLink = false;
+  const advice = html("p.advice");
+  get("login").then(
+    (way) => way.password || fill(advice, howToGetALink()),
+    () => {},
+  );
   const form = html(
     "form.login",
     { onsubmit },
     html("img", { src: "static/icon.svg", alt: "", width: 52, height: 52 }),
     html("h1", "Log in to edged"),
+    advice,
     html("input", { hidden: true, autocomplete: "username", value: "edged" }), // for password managers
     html("label.field", "Password or token", password),
     complaint,

@@ -1,0 +1,39 @@
+"""The config's `timezone`, noted in the state directory for commands that read the history."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from zoneinfo import ZoneInfoNotFoundError
+
+from edged.config.local_time import zone_of
+from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
+
+NOTE_FILE = "timezone.json"
+
+
+class _Note(Versioned):
+    timezone: str | None = None
+
+
+class ZoneNote:
+    """The supervisor alone writes it, and only when the zone has changed."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._file = StateFile(state_dir / NOTE_FILE)
+        self._note = _Note(1, noted_zone(state_dir))
+
+    def follow(self, timezone: str | None) -> None:
+        if timezone != self._note.timezone:
+            self._note, self._file.unsaved = _Note(1, timezone), True
+        self._file.save(self._note)
+
+    def close(self) -> None:
+        self._file.close(self._note)
+
+
+def noted_zone(state_dir: Path) -> str | None:
+    with contextlib.suppress(*UNREADABLE, ZoneInfoNotFoundError):
+        name = StateFile(state_dir / NOTE_FILE).read(_Note(1)).timezone
+        return name if zone_of(name) else None
+    return None
