@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -41,11 +42,13 @@ def is_config(target: str) -> bool:
     if "://" in target:
         return False
     path = Path(target)
-    return path.suffix.lower() in CONFIG_SUFFIXES or (not path.suffix and _looks_like_text(path))
+    return path.suffix.lower() in CONFIG_SUFFIXES or _names_cameras(path)
 
 
-def _looks_like_text(path: Path) -> bool:
+def _names_cameras(path: Path) -> bool:
+    """For a config with another suffix, such as `edged.yaml.new`. No video is free of NULs."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return b"cameras" in file.read(1 << 16)
+        start = file.read(1 << 16)
+    return b"\0" not in start and bool(re.search(rb"(?i)cameras\W{0,3}:", start))

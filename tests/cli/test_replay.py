@@ -32,6 +32,7 @@ def config(tmp_path, clip):
 
 
 def test_schedules_are_ignored_unless_the_recording_s_time_is_given(config):
+    config = config.rename(config.with_suffix(".yaml.new"))
     plain = edged("replay", config, "--executor=sequential")
     assert "Schedules are ignored" in plain.stderr
     assert re.match(r"0:\d\d\.\d  yard: object any", plain.stdout)
