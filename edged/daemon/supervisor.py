@@ -34,6 +34,7 @@ from edged.daemon.runs import Runs
 from edged.daemon.state_dir import Claim
 from edged.daemon.status import build_status
 from edged.daemon.verdict import describe_fault, fatal_error
+from edged.daemon.zone_note import ZoneNote
 from edged.errors import ConfigError, EdgedError, SourceError
 from edged.graph.events import Event
 
@@ -91,6 +92,7 @@ class Supervisor:
         crew.loop.watch(control.fileno(), control.serve)
         self._outlets: Outlets = Outlets(plan, state_dir, crew, observer)
         outlets = self._outlets
+        self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(state_dir)))
         self._publisher = outlets.publisher
         crew.on_standstill = self._on_standstill
         self._runs = resources.enter_context(contextlib.closing(Runs(state_dir, outlets.note)))
@@ -139,6 +141,7 @@ class Supervisor:
 
         return {
             "status": self._status,
+            "page": lambda: self._outlets.sides.web.link(),
             "reload": lambda: self._reload(source),
             "arm": arm,
             "recent": lambda: list(self._outlets.recent),
@@ -158,6 +161,7 @@ class Supervisor:
             self._runs.save_again()
         self._control.serve()
         self._runs.review(now)
+        self._zone_note.follow(self._pipeline.plan.config.timezone)
         if self._pipeline.started:
             self._review_cameras(now)
             self._learned.review(self._pipeline.plan, now)
