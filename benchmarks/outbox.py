@@ -63,17 +63,19 @@ def measure_delivery(folder: Path) -> None:
             time.sleep(0.01)
             heard.clear()
             began = time.time()
-            publish.store([alarm()])
+            publish.store(events := [alarm()])
+            publish.wait_until_safe(events)
             stores.append(time.time() - began)
             delays.append(subscriber.wait_for(lambda: heard)[0].arrived - began)
         show("publisher to subscriber", spread(delays))
-        show("publisher to disk", spread(stores))
+        show("publisher to disk or broker", spread(stores))
 
 
 def measure_full_outbox(folder: Path) -> None:
     with closing(Outbox(folder, DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
         while not outbox.dropped:
             outbox.add(alarm() for _ in range(1000))
+            outbox.flush()
         show("a full outbox", f"{len(outbox)} events")
     for name in ("opening it", "rescuing it with its header ruined"):
         began = time.process_time()

@@ -16,7 +16,7 @@ import setproctitle
 
 from edged.cli.whole_file import write_whole
 from edged.config.mistakes import Mistake
-from edged.config.mqtt import Mqtt
+from edged.config.mqtt import NO_COMMANDS, Mqtt
 from edged.config.names import names_for
 from edged.config.schema import MAX_CAMERAS
 from edged.config.secrets import redact
@@ -74,6 +74,8 @@ def command(
             raise EdgedError(f"{path} exists. Choose another --output, or replace it with --force.")
     draft = Draft(_find_all(cameras, make), mqtt, lan=lan)
     _write(draft, output)
+    if mqtt and not mqtt.takes_commands:
+        click.echo(f"broker: {NO_COMMANDS}")
     click.echo(f"\nWrote {output}. Next:\n")
     for line in _next_steps(draft, output, has_broker=bool(mqtt)):
         click.echo(line)

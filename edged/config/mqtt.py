@@ -10,6 +10,10 @@ from edged.config.values import FilePath, Section
 
 PLAIN_PORT = 1883
 TLS_PORT = 8883
+NO_COMMANDS = (
+    "arming over MQTT is off, since anyone could disarm through a broker that needs no login; "
+    "give `mqtt` a username and password, or set `commands: true`"
+)
 
 Text = Annotated[str, Meta(max_length=8192)]
 Prefix = Annotated[str, Meta(max_length=256)]
@@ -41,8 +45,8 @@ class Mqtt(Section, frozen=True, kw_only=True):
     heartbeat: Annotated[float, Meta(ge=1, le=86400, extra={"unit": "seconds"})] = 30.0
     outbox_mb: OutboxMegabytes = 64.0
     pictures: bool = True
-    commands: bool = True
-    """Whether the node can be armed and disarmed through the broker."""
+    commands: bool | None = None
+    """Whether the broker's clients may arm and disarm. By default, only if edged logs in to it."""
     discovery: bool = True
     """Whether the node announces itself to Home Assistant."""
     discovery_prefix: Prefix = "homeassistant"
@@ -62,6 +66,12 @@ class Mqtt(Section, frozen=True, kw_only=True):
                     f"`{key}` must be a topic such as `edged` or `site/edged`: "
                     "no `+` or `#`, no empty level, and no `$` in front"
                 )
+
+    @property
+    def takes_commands(self) -> bool:
+        """A broker that lets edged in with no secret lets anyone in."""
+        has_certificate = isinstance(self.tls, Tls) and bool(self.tls.cert)
+        return (bool(self.password) or has_certificate) if self.commands is None else self.commands
 
     @property
     def broker_port(self) -> int:

@@ -36,7 +36,7 @@ class Observer:
 
 class Outlets:
     def __init__(self, plan: Plan, state_dir: Path, crew: Crew, observer: Observer) -> None:
-        self.publisher = PublishHandle(plan, state_dir, crew.services)
+        self.publisher = PublishHandle(plan, state_dir, crew.services, self.take_event)
         self.sides = Sides(plan, state_dir, crew, self.publisher)
         self.recent: deque[Event] = deque(maxlen=RECENT_EVENTS)
         self._node = plan.config.node
@@ -71,6 +71,6 @@ class Outlets:
         self.sides.wind_down(pipeline.wait_until)
         pipeline.stop_all(self.sides.launched, SIDES_STOP_S)
         pipeline.wait_until(lambda: self.publisher.caught_up, STORE_S)
-        if unstored := len(self.publisher.unstored):
-            log.error("%d event(s) are lost: the publisher is not running", unstored)
         pipeline.stop_all([self.publisher], PUBLISH_STOP_S)
+        if unstored := self.publisher.unstored:
+            log.error("%d event(s) are lost: they could be neither sent nor stored", unstored)

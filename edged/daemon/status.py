@@ -60,7 +60,7 @@ def build_status(
         "cameras": cameras,
         "events": {
             "raised": publisher.raised,
-            "unstored": len(publisher.unstored),
+            "unstored": publisher.unstored,
             "dropped": publisher.dropped,
         },
     }

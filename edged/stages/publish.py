@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from edged.outputs.mqtt.output import MqttOutput
     from edged.outputs.webhook.output import WebhookOutput
 
+log = logging.getLogger(__name__)
+
 REMEMBERED_IDS = 2048
 MAX_FAULTS_TO_PASS_ON = 100
 FLUSH_SECONDS = 1.4
@@ -28,19 +32,31 @@ TERMINAL_SECONDS = 0.2
 
 
 class Publish:
-    """Call it from one thread. `obey` is called from another, with each command from the broker."""
+    """Call it from one thread. No call waits for the disk or the network, but for `teardown`.
+
+    The callbacks come from any thread. `obey` gets each command from the broker. `on_receipt` gets
+    the events that the outputs raised themselves, and the ids of those that no longer depend on
+    this process: each output has stored or delivered them, or counted them in one of those events.
+    """
 
     def __init__(
-        self, config: Config, state_dir: Path, obey: Callable[[Command], None] = lambda _: None
+        self,
+        config: Config,
+        state_dir: Path,
+        obey: Callable[[Command], None] = lambda _: None,
+        on_receipt: Callable[[list[Event], list[str]], None] = lambda *_: None,
     ) -> None:
         self._config = config
         self._state_dir = state_dir
         self._obey = obey
+        self._on_receipt = on_receipt
+        self._lock = threading.Lock()
+        self._unsafe: set[str] = set()
         self._recent_ids: dict[str, None] = {}
         self._terminal = Terminal()
         self._mqtt: MqttOutput | None = None
         self._outputs: dict[str, MqttOutput | WebhookOutput] = {}
-        self._faults: deque[tuple[str, Event]] = deque(maxlen=MAX_FAULTS_TO_PASS_ON)
+        self._faults: deque[tuple[str | None, Event]] = deque(maxlen=MAX_FAULTS_TO_PASS_ON)
 
     def setup(self) -> None:
         """Never waits for the network. An output that is not configured is not even imported."""
@@ -57,10 +73,14 @@ class Publish:
 
             on_fault = partial(self._on_fault, "webhook")
             outputs["webhook"] = WebhookOutput(config.webhook, config.node, state_dir, on_fault)
-        for output in outputs.values():
-            output.start()
         self._outputs = outputs
+        for output in outputs.values():
+            output.start(self._give_receipt)
         self._terminal.start()
+
+    def resume_outage(self, fault: Event) -> None:
+        if self._mqtt is not None:
+            self._mqtt.outages.resume(fault)
 
     def configure(self, config: Config) -> None:
         """For changed cameras and rules."""
@@ -68,15 +88,12 @@ class Publish:
             self._mqtt.configure(config)
 
     def store(self, events: Sequence[Event]) -> None:
-        """On return the events are safe: on disk, delivered, or reported to be in memory."""
-        new = {event["id"]: event for event in events if event["id"] not in self._recent_ids}
-        for output in self._outputs.values():
-            output.deliver(list(new.values()))
-        for event_id, event in new.items():
-            self._terminal.show(event)
-            self._recent_ids[event_id] = None
-            if len(self._recent_ids) > REMEMBERED_IDS:
-                del self._recent_ids[next(iter(self._recent_ids))]
+        """Send the events, and start to store them."""
+        with self._lock:
+            new = {event["id"]: event for event in events if event["id"] not in self._recent_ids}
+            self._deliver(list(new.values()))
+            self._unsafe.update(event["id"] for event in events)
+        self._give_receipt()
 
     def add_picture(self, picture: EventPicture) -> None:
         for output in self._outputs.values():
@@ -85,7 +102,11 @@ class Publish:
     def report(self, status: dict[str, Any]) -> None:
         if self._mqtt is not None:
             self._mqtt.report(status)
-        self._pass_faults_on()
+            if outage := self._mqtt.outages.review():
+                self._faults.append((None, outage))
+        for output in self._outputs.values():
+            output.outbox.notice_stall()
+        self._give_receipt()
 
     def statistics(self) -> dict[str, Any]:
         """`problems` says in plain words what keeps alarms from their receivers or the disk."""
@@ -104,23 +125,42 @@ class Publish:
             output.check()
 
     def teardown(self) -> None:
-        self._pass_faults_on()
+        self._give_receipt()
         deadline = time.monotonic() + FLUSH_SECONDS
         for output in self._outputs.values():
             output.flush(deadline)
             output.stop(time.monotonic() + GOODBYE_SECONDS)
-        self._mqtt, self._outputs = None, {}
+        self._give_receipt()
+        with self._lock:
+            self._mqtt, self._outputs, self._unsafe = None, {}, set()
         self._terminal.close(TERMINAL_SECONDS)
+
+    def _deliver(self, events: list[Event], but_for: str | None = None) -> None:
+        for name, output in self._outputs.items():
+            if name != but_for:
+                output.deliver(events)
+        for event in events:
+            self._terminal.show(event)
+            self._recent_ids[event["id"]] = None
+            if len(self._recent_ids) > REMEMBERED_IDS:
+                del self._recent_ids[next(iter(self._recent_ids))]
 
     def _on_fault(self, source: str, fault: Event) -> None:
         """From any thread: an outbox's trouble, which that outbox already holds."""
-        self._terminal.show(fault)
+        log.error("%s", fault["message"])
         self._faults.append((source, fault))
 
-    def _pass_faults_on(self) -> None:
-        """A dead webhook cannot tell of its own losses, but the broker can, and the reverse."""
-        for _ in range(len(self._faults)):
-            source, fault = self._faults.popleft()
-            for name, output in self._outputs.items():
-                if name != source:
-                    output.deliver([fault])
+    def _give_receipt(self) -> None:
+        with self._lock:
+            # Before the faults are taken, so that no event is let go ahead of its count.
+            in_memory = (output.outbox.only_in_memory() for output in self._outputs.values())
+            safe = self._unsafe.difference(*in_memory) if self._unsafe else set()
+            self._unsafe -= safe
+            faults = []
+            while self._faults:
+                source, fault = self._faults.popleft()
+                # A dead webhook cannot tell of its own losses, but the broker can, and the reverse.
+                self._deliver([fault], but_for=source)
+                faults.append(fault)
+            if faults or safe:
+                self._on_receipt(faults, list(safe))

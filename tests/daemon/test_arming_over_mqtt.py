@@ -28,7 +28,7 @@ def test_orders_silence_alarms_wait_out_the_delay_and_survive_a_restart(
     cameras = {name: toy_camera(toy_clip, rules=[GATE]) for name in ("yard", "shed")}
     config = {
         "node": "box",
-        "mqtt": {"port": broker.port},
+        "mqtt": {"port": broker.port, "commands": True},
         "detector": "motion",
         "cameras": cameras,
     }

@@ -86,7 +86,7 @@ def config(tmp_path, broker):
     cameras = {"drive": drive, ODD_NAME: odd}
     return {
         "node": "garage",
-        "mqtt": {"port": broker.port},
+        "mqtt": {"port": broker.port, "commands": True},
         "detector": "motion",
         "cameras": cameras,
     }
@@ -194,7 +194,10 @@ def test_the_example_sends_each_alarms_own_picture(tmp_path, config, broker, hom
 
 
 def test_a_restart_of_home_assistant_shows_the_state_and_repeats_no_alarm(tmp_path, config):
-    with Broker(tmp_path) as broker, Daemon(tmp_path, config | {"mqtt": {"port": broker.port}}):
+    with (
+        Broker(tmp_path) as broker,
+        Daemon(tmp_path, config | {"mqtt": {**config["mqtt"], "port": broker.port}}),
+    ):
         with HomeAssistant(tmp_path / "home", broker) as home:
             eventually(lambda: home.ask("phone"))
             home.ask("act", "turn_off", "switch.garage_armed")
@@ -226,8 +229,8 @@ def test_tamper_raises_the_sensor_and_an_alarm(tmp_path, broker, home):
     assert (notification["title"], notification["data"].get("image")) == ("drive: tamper", None)
 
 
-def test_without_commands_the_switch_is_a_sensor(tmp_path, config, home):
-    config["mqtt"] |= {"commands": False, "pictures": False}
+def test_on_an_open_broker_the_switch_is_a_sensor(tmp_path, config, home):
+    config["mqtt"] |= {"commands": None, "pictures": False}
     with Daemon(tmp_path, config):
         home.wait_for("binary_sensor.drive_armed", "on")
         home.wait_for("sensor.drive_gate_in", counted)

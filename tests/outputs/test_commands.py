@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edged.config.mqtt import Mqtt, Tls
 from edged.outputs.mqtt.commands import COMPLAINTS_PER_MINUTE, Command, read_command
 from tests.support.daemon import eventually
-from tests.support.publishing import alarms, publishing
+from tests.support.publishing import alarms, publishing, status_of
 
 NODE, DRIVE = "edged/garage/armed/set", "edged/garage/drive/armed/set"
 
@@ -57,12 +58,49 @@ def wait_online(subscriber, times=1):
     subscriber.wait_for(lambda: subscriber.texts("edged/garage/status").count("online") >= times)
 
 
+@pytest.mark.parametrize(
+    ("settings", "taken"),
+    [
+        ({}, False),
+        ({"tls": True}, False),
+        ({"tls": Tls(ca="ca.pem")}, False),
+        ({"username": "edged"}, False),
+        ({"username": "edged", "password": "hunter2"}, True),
+        ({"tls": Tls(cert="garage.pem")}, True),
+        ({"commands": True}, True),
+        ({"username": "edged", "password": "hunter2", "commands": False}, False),
+    ],
+)
+def test_commands_need_a_secret_or_the_configs_word(settings, taken):
+    assert Mqtt(**settings).takes_commands is taken
+
+
+def test_on_an_open_broker_nobody_can_disarm_and_the_old_switches_go(state, broker, subscriber):
+    def switches():
+        return broker.retained("homeassistant/switch/#")
+
+    with publishing(state, broker.port, commands=True) as publish:
+        publish.report(status_of("drive"))
+        eventually(switches)
+    obeyed = []
+    with publishing(state, broker.port, obey=obeyed.append) as publish:
+        publish.report(status_of("drive"))
+        eventually(lambda: not switches())
+        subscriber.publish(NODE, "OFF")
+        # The publisher answers this, so it would have heard the command before.
+        announced = len(subscriber.on("homeassistant/image/#"))
+        subscriber.publish("homeassistant/status", "online")
+        subscriber.wait_for(lambda: len(subscriber.on("homeassistant/image/#")) > announced)
+        assert "shield-home" in str(broker.retained("homeassistant/binary_sensor/#"))
+    assert not obeyed
+
+
 def test_only_live_sound_commands_are_obeyed_also_after_a_reconnection(
     state, broker, subscriber, caplog
 ):
     obeyed = []
     subscriber.publish(NODE, "OFF", retain=True)
-    with publishing(state, broker.port, obey=obeyed.append) as publish:
+    with publishing(state, broker.port, obey=obeyed.append, commands=True) as publish:
         wait_online(subscriber)
         subscriber.publish(NODE, "OFF", retain=True)
         subscriber.publish("edged/garage/shed/armed/set", "OFF")
@@ -86,7 +124,7 @@ def test_a_flood_stops_no_alarm_and_its_last_word_counts(state, broker, subscrib
         obeyed.append(command)
         release.wait()
 
-    with publishing(state, broker.port, obey=obey) as publish:
+    with publishing(state, broker.port, obey=obey, commands=True) as publish:
         wait_online(subscriber)
         subscriber.publish(NODE, "AUTO")
         eventually(lambda: obeyed)

@@ -42,7 +42,9 @@ def test_events_arrive_once_on_their_topics_and_leave_the_outbox(state, broker, 
     heard = [(m.topic, m.qos) for m in subscriber.messages if m.topic.endswith("event")]
     assert heard == [("edged/garage/drive/event", 1), ("edged/garage/event", 1)]
     with publishing(state, free_port()) as publish:
-        assert publish.statistics()["backlog"] == 0
+        publish.store(later := alarms(1))
+        publish.wait_until_safe(later)
+        assert publish.statistics()["backlog"] == 1
 
 
 def test_odd_values_from_a_users_stage_are_sent_as_json(state, broker, subscriber):
@@ -58,21 +60,6 @@ def test_an_event_that_reaches_the_publisher_late_says_so(state, broker, subscri
     with publishing(state, broker.port) as publish:
         publish.store(old)
         assert subscriber.wait_for_events() == as_late(old)
-
-
-def test_an_alarm_does_not_wait_for_the_disk(state, broker, subscriber, monkeypatch):
-    write = OutboxFile.write
-
-    def slow_write(file, add, remove):
-        subscriber.wait_for(lambda: {letter.id for letter in add} <= set(ids(subscriber.events())))
-        write(file, add, remove)
-
-    monkeypatch.setattr(OutboxFile, "write", slow_write)
-    with publishing(state, broker.port) as publish:
-        for event in (events := alarms(20)):
-            publish.store([event])
-        wait_until(publish, backlog=0)
-    assert subscriber.events() == events
 
 
 def test_a_backlog_goes_out_late_and_in_order_behind_new_alarms(state, broker, subscriber):
@@ -145,11 +132,12 @@ def test_a_full_disk_is_reported_once_and_alarms_go_on(state, broker, subscriber
         publisher.ask(file_limit=0)
         broker.process.send_signal(signal.SIGSTOP)
         live = alarms(2)
-        assert "cannot use" in publisher.ask(store=live)["problems"][0]
+        publisher.ask(offer=live)
+        eventually(lambda: "cannot use" in str(publisher.ask()["problems"]))
         broker.process.send_signal(signal.SIGCONT)
         subscriber.wait_for_events(3)
         broker.stop()
-        publisher.ask(store=(waiting := alarms(2)))
+        publisher.ask(offer=(waiting := alarms(2)))
         publisher.ask(file_limit=None)
         eventually(lambda: "cannot use" not in str(publisher.ask()["problems"]))
     broker.start()
@@ -204,14 +192,13 @@ def test_a_stop_with_a_frozen_broker_ends_and_keeps_the_events(state, broker):
     with publishing(state, broker.port) as publish:
         publish.store(alarms(3))
     with publishing(state, free_port()) as publish:
-        assert publish.statistics()["backlog"] == 3
+        wait_until(publish, backlog=3)
 
 
 def test_idle_it_leaves_the_disk_alone(state, broker, monkeypatch):
     touches = []
     with publishing(state, broker.port) as publish:
-        publish.store(alarms(1))
-        wait_until(publish, backlog=0, delivered=1)
+        wait_until(publish, broker="connected")
         monkeypatch.setattr(OutboxFile, "write", lambda *_: touches.append("write"))
         for uptime in range(50):
             publish.report({"healthy": uptime % 2 == 0, "uptime": uptime, "cameras": {}})

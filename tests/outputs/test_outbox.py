@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import resource
 import sqlite3
@@ -15,8 +16,25 @@ from edged.outputs.outbox.rescue import set_aside
 from tests.support.publishing import alarms, ids
 
 
+class PromptOutbox(Outbox):
+    """Does at once what the outbox's thread would do a moment later."""
+
+    def add(self, events):
+        super().add(events)
+        self.flush()
+
+    def remove(self, event_ids):
+        super().remove(event_ids)
+        self.flush()
+
+    def after(self, position, limit):
+        while (letters := super().after(position, limit)) is None:
+            self.flush()
+        return letters
+
+
 def opened(folder, limit=64_000_000):
-    outbox = Outbox(folder, limit, "garage", lambda fault: None)
+    outbox = PromptOutbox(folder, limit, "garage", lambda fault: None)
     outbox.flush()
     return outbox
 
@@ -58,6 +76,9 @@ def full_disk():
 @pytest.fixture(autouse=True)
 def retry_at_once(monkeypatch):
     monkeypatch.setattr("edged.outputs.outbox.outbox.RETRY_DISK_AFTER", 0.0)
+    # So that a few events are enough to be partly in memory and partly on disk.
+    monkeypatch.setattr("edged.outputs.outbox.outbox.READ_AHEAD", 5)
+    monkeypatch.setattr("edged.outputs.outbox.ledger.MAX_COPIES", 4)
 
 
 @given(st.lists(st.tuples(st.sampled_from("aarrfo"), st.integers(0, 9)), max_size=12))
@@ -123,14 +144,15 @@ def test_with_no_disk_memory_is_bounded_and_later_written_out(tmp_path, monkeypa
     monkeypatch.setattr("edged.outputs.outbox.outbox.MAX_IN_MEMORY", 100)
     (tmp_path / MQTT.file_name).mkdir()
     faults, events = [], alarms(250)
-    with closing(Outbox(tmp_path, 10**6, "garage", faults.append)) as outbox:
+    with closing(PromptOutbox(tmp_path, 10**6, "garage", faults.append)) as outbox:
+        outbox.flush()
         outbox.add(events)
         assert len(outbox) <= 100
         assert faults[0]["reason"] == "outbox_unwritable"
         (tmp_path / MQTT.file_name).rmdir()
     with closing(opened(tmp_path)) as outbox:
         lost = sum(fault.get("dropped", 0) for fault in held(outbox, "fault"))
-        assert held(outbox) == events[lost:]
+        assert held(outbox) == events[lost - 1 :]  # the first fault was dropped too
 
 
 def test_a_newer_format_is_left_untouched(tmp_path):
@@ -176,6 +198,39 @@ def test_a_damaged_file_is_set_aside_and_its_intact_events_go_on(tmp_path, damag
         assert rescued == [event for event in events if event in rescued]
         assert reasons(outbox) == ["outbox_damaged"]
     assert damaged in [kept.read_bytes() for kept in tmp_path.glob("*.damaged-*")]
+
+
+def test_a_file_whose_time_alone_has_changed_is_not_damaged(tmp_path):
+    events = filled(tmp_path, 30)
+    with closing(opened(tmp_path)) as outbox:
+        os.utime(tmp_path / MQTT.file_name, (1e9, 1e9))
+        outbox.add(new := alarms(1))
+        assert (held(outbox), reasons(outbox)) == (events + new, [])
+    assert not list(tmp_path.glob("*.damaged-*"))
+
+
+def test_only_the_newest_damaged_files_are_kept_whatever_the_clock_said(tmp_path):
+    for year in (2090, 2091, 2092):
+        (tmp_path / f"{MQTT.file_name}.damaged-{year}0101T000000Z-abcd").touch()
+    events = []
+    for _ in range(5):
+        events += filled(tmp_path, 3)
+        DAMAGE["header"](tmp_path / MQTT.file_name)
+        damaged = (tmp_path / MQTT.file_name).read_bytes()
+        with closing(opened(tmp_path)) as outbox:
+            assert held(outbox) == events
+        kept = [path.read_bytes() for path in tmp_path.glob("*.damaged-*")]
+        assert (len(kept), damaged in kept) == (2, True)
+
+
+def test_a_card_that_ruins_every_new_file_does_not_fill_up(tmp_path):
+    events = filled(tmp_path, 3)
+    for _ in range(6):
+        set_aside(tmp_path / MQTT.file_name)
+        (tmp_path / MQTT.file_name).write_bytes(b"ruined")
+    assert len(list(tmp_path.glob("*.damaged-*"))) == 2
+    with closing(opened(tmp_path)) as outbox:
+        assert held(outbox) == events
 
 
 def test_a_rescue_brings_back_nothing_that_was_delivered_long_ago(tmp_path):

@@ -73,20 +73,6 @@ def test_order_holds_across_an_outage_a_restart_and_errors(state, monkeypatch):
         eventually(lambda: not publish.statistics()["problems"])
 
 
-def test_an_event_is_on_disk_before_it_is_posted(state, receiver):
-    (event,) = alarms(1)
-
-    def stored(_):
-        files = state.glob("webhook.sqlite*")
-        return 200 if any(event["id"].encode() in file.read_bytes() for file in files) else 500
-
-    receiver.answer = stored
-    with publishing(state, None, webhook={"url": receiver.url}) as publish:
-        publish.store([event])
-        receiver.wait_for_events()
-    assert len(receiver.posts) == 1
-
-
 def test_a_refused_event_is_kept_and_holds_up_no_other(state, receiver):
     refused, others = alarms(3, "porch"), alarms(3)
     receiver.answer = lambda post: 422 if b"porch" in post.body else 200
@@ -108,14 +94,17 @@ def test_a_hung_webhook_holds_up_no_alarm_and_the_broker_hears_of_its_losses(
     webhook = {"url": receiver.url, "outbox_mb": 0.1, "timeout": 120}
     with publishing(state, broker.port, webhook=webhook) as publish:
         publish.store(events := alarms(500))
-        assert ids(subscriber.wait_for_events(500)) == ids(events)
-        publish.report({"healthy": True, "uptime": 1, "cameras": {}})
+        assert ids(subscriber.wait_for_events(500, type="line")) == ids(events)
         assert subscriber.wait_for_events(reason="outbox_full")[0]["output"] == "webhook"
         assert 0 < backlog(publish) < 500
         release.set()
         eventually(lambda: backlog(publish) == 0)
     lost = sum(fault["dropped"] for fault in receiver.events(reason="outbox_full"))
-    assert ids(receiver.events(type="line")) == ids(events[lost:])
+    # The first may have been on its way when it was dropped.
+    assert ids(receiver.events(type="line")) in (
+        ids(events[lost:]),
+        ids(events[:1] + events[lost:]),
+    )
 
 
 def test_a_dead_broker_holds_up_no_webhook_and_pictures_follow_on_request(state, receiver):

@@ -4,6 +4,7 @@ import json
 import resource
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from edged.config.webhook import Webhook
 from edged.graph.events import make_event
 from edged.outputs.pictures import EventPicture
 from edged.stages.publish import Publish
+from tests.support.broker import PATIENCE
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -48,8 +50,27 @@ def config_for(port, node="garage", cameras=None, webhook=None, **mqtt):
     )
 
 
+class WatchedPublish(Publish):
+    """Keeps its receipts, as the supervisor does."""
+
+    def __init__(self, config, state_dir, obey):
+        super().__init__(config, state_dir, obey, self._note)
+        self.raised, self.safe = [], set()
+        self._changed = threading.Condition()
+
+    def wait_until_safe(self, events):
+        with self._changed:
+            assert self._changed.wait_for(lambda: self.safe.issuperset(ids(events)), PATIENCE)
+
+    def _note(self, raised, safe):
+        with self._changed:
+            self.raised += raised
+            self.safe.update(safe)
+            self._changed.notify_all()
+
+
 def new_publish(state_dir, port, obey=lambda command: None, **settings):
-    return Publish(config_for(port, **settings), Path(state_dir), obey)
+    return WatchedPublish(config_for(port, **settings), Path(state_dir), obey)
 
 
 @contextmanager
@@ -84,7 +105,10 @@ class Publisher:
         print(json.dumps(request), file=self.process.stdin, flush=True)
 
     def ask(self, **request):
-        """`store` events, or set `file_limit` in bytes as if the disk were full; get statistics."""
+        """`store` events, or set `file_limit` in bytes as if the disk were full; get statistics.
+
+        `offer` is as `store`, but does not wait until the events are safe.
+        """
         self.begin(**request)
         for line in self.process.stderr:
             if line.startswith("{"):
@@ -99,7 +123,8 @@ def _serve(state_dir, port):
             if "file_limit" in request:
                 limit = no_limit if request["file_limit"] is None else request["file_limit"]
                 resource.setrlimit(resource.RLIMIT_FSIZE, (limit, no_limit))
-            publish.store(request.get("store", []))
+            publish.store(request.get("store", []) + request.get("offer", []))
+            publish.wait_until_safe(request.get("store", []))
             sys.stderr.write(json.dumps(publish.statistics()) + "\n")
 
 

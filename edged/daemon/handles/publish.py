@@ -1,40 +1,55 @@
-"""The supervisor's side of the publisher: every event stays here until it has been stored."""
+"""The supervisor's side of the publisher: each event stays here until it is stored or sent."""
 
 from __future__ import annotations
 
+import contextlib
+import signal
 from collections import deque
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import psutil
+from msgspec.structs import replace
 
 from edged.config.schema import Config
 from edged.config.secrets import secrets_of
 from edged.daemon.handles.base import Handle, Services, State
 from edged.daemon.messages.common import Configure
 from edged.daemon.messages.protocol import FromWorker
-from edged.daemon.messages.publish import PublishRole, Store
+from edged.daemon.messages.publish import PublishRole, Receipt, Store, Taken
 from edged.daemon.plan import Plan
 from edged.graph.events import Event
 from edged.outputs.pictures import EventPicture, PictureQueue
 
-MAX_UNSTORED = 10_000
+MAX_WAITING = 10_000
+"""Events that no publisher has taken. Its outboxes bound those that it has."""
 BATCH = 100
 
 
 class PublishHandle(Handle):
-    def __init__(self, plan: Plan, state_dir: Path, services: Services) -> None:
+    def __init__(
+        self, plan: Plan, state_dir: Path, services: Services, on_event: Callable[[Event], None]
+    ) -> None:
+        """`on_event` gets the events that the publisher raises itself."""
         super().__init__("publish", "publish", plan.policies["publish"], services)
-        self.unstored: deque[Event] = deque()
         self.raised = 0
         self.dropped = 0
         self.pictures = PictureQueue()
         self._role = PublishRole(plan.config, str(state_dir))
         self._status: dict[str, Any] | None = None
-        self._in_flight: int | None = None
+        self._on_event = on_event
+        self._waiting: deque[Event] = deque()
+        self._handed_over: dict[str, Event] = {}
+        self._in_flight = False
+
+    @property
+    def unstored(self) -> int:
+        return len(self._waiting) + len(self._handed_over)
 
     @property
     def caught_up(self) -> bool:
-        return not self.unstored and not self.pictures and self._in_flight is None
+        return not self.unstored and not self.pictures and not self._in_flight
 
     @property
     def warnings(self) -> list[str]:
@@ -43,8 +58,8 @@ class PublishHandle(Handle):
 
     def add(self, event: Event) -> None:
         self.raised += 1
-        if len(self.unstored) < MAX_UNSTORED:
-            self.unstored.append(event)
+        if len(self._waiting) < MAX_WAITING:
+            self._waiting.append(event)
         else:
             self.dropped += 1
 
@@ -53,19 +68,34 @@ class PublishHandle(Handle):
         self.pictures.add(EventPicture(event["camera"], event["id"], jpeg))
 
     def configure(self, config: Config) -> None:
-        self._role = PublishRole(config, self._role.state_dir)
+        self._role = replace(self._role, config=config)
         self.send(Configure(config))
 
     def report(self, status: dict[str, Any]) -> None:
         self._status = status
 
     def hand_over(self) -> None:
-        if self.state is not State.RUNNING or self._in_flight is not None:
+        if self.state is not State.RUNNING or self._in_flight:
             return
-        if self.unstored or self._status or self.pictures:
-            batch = list(islice(self.unstored, BATCH))
+        if self._waiting or self._status or self.pictures:
+            batch = [self._waiting.popleft() for _ in range(min(BATCH, len(self._waiting)))]
+            self._handed_over.update((event["id"], event) for event in batch)
             self.send(Store(batch, self._status, None if batch else self.pictures.take()))
-            self._in_flight, self._status = len(batch), None
+            self._in_flight, self._status = True, None
+
+    def kill_if_hung(self, now: float) -> None:
+        super().kill_if_hung(now)
+        # A thread inside a stalled disk outlives SIGKILL, and its process cannot be reaped until
+        # the disk answers. It holds no slot, so the alarms need not wait for that.
+        if (self.stalled(now) or self.state is State.KILLED) and self._dead_but_for_a_thread():
+            self.reaped(-signal.SIGKILL)
+
+    def _dead_but_for_a_thread(self) -> bool:
+        if self.pid is not None:
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(self.pid)
+                return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() > 1
+        return False
 
     def _begin(self) -> None:
         self._send_begin(self._role, secrets_of(self._role.config))
@@ -74,9 +104,18 @@ class PublishHandle(Handle):
         self.hand_over()
 
     def _on_message(self, message: FromWorker) -> None:
-        for _ in range(self._in_flight or 0):
-            self.unstored.popleft()
-        self._in_flight = None
+        match message:
+            case Taken():
+                self._in_flight = False
+            case Receipt(raised, safe):
+                for event in raised:
+                    if event["reason"] == "broker_offline":
+                        outage = event if event["type"] == "fault" else None
+                        self._role = replace(self._role, outage=outage)
+                    self._on_event(event)
+                for event_id in safe:
+                    self._handed_over.pop(event_id, None)
 
     def _on_reaped(self) -> None:
-        self._in_flight = None
+        self._waiting.extendleft(reversed(self._handed_over.values()))
+        self._handed_over, self._in_flight = {}, False

@@ -23,7 +23,7 @@ from edged.daemon.messages.evidence import (
     Witness,
 )
 from edged.daemon.messages.ingest import Dropped, Ended, IngestRole, Lend, LinkChanged
-from edged.daemon.messages.publish import PublishRole, Store
+from edged.daemon.messages.publish import PublishRole, Receipt, Store, Taken
 from edged.daemon.messages.stage import Attach, Restore, StageRole
 from edged.daemon.messages.web import Happened, Shot, WantEvents, WantShot, WebRole
 from edged.runtime.tickets import Reply, Stamp, Task
@@ -72,6 +72,8 @@ FromWorker = (
     | LinkChanged
     | Ended
     | Stored
+    | Taken
+    | Receipt
     | Pictured
     | Tally
     | WantShot

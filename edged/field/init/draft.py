@@ -58,6 +58,10 @@ class Draft:
         if broker.tls:
             yield "  tls: true"
         yield from self._login("  ", "MQTT", broker.username, broker.password)
+        if not broker.takes_commands:
+            yield "  # With no login, anyone on this broker could disarm. To allow that anyway,"
+            yield "  # and get Home Assistant's Armed switches:"
+            yield "  # commands: true"
 
     def _camera(self, name: str, found: Found) -> Iterator[str]:
         address, sight = found.address, found.source.sight

@@ -83,7 +83,7 @@ def _arming(state: str, command: str, settings: Mqtt, needs_online: tuple[str, .
         **_flag(state, "value_json.armed or value_json.arming"),
         **_attributes(state, "arming"),
     }
-    if not settings.commands:
+    if not settings.takes_commands:
         return Entity("binary_sensor", ("armed",), fields, needs_online)
     return Entity("switch", ("arm",), {**fields, "command_topic": command, "qos": 1}, needs_online)
 

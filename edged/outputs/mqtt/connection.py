@@ -20,6 +20,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from edged.outputs.mqtt.abilities import Abilities
 from edged.outputs.mqtt.account import Account
 from edged.outputs.mqtt.failures import (
     BrokerError,
@@ -30,17 +31,16 @@ from edged.outputs.mqtt.failures import (
 from edged.outputs.mqtt.retained import CLEARED
 from edged.outputs.mqtt.standing import Message, Standing, Subscription
 from edged.outputs.mqtt.topics import OFFLINE
+from edged.outputs.mqtt.unanswered import Unanswered
 
 log = logging.getLogger(__name__)
 
 KEEPALIVE = 10
 """Seconds. A broker that has gone silent is given up after a little more than twice this."""
-MAX_UNACKNOWLEDGED = 20
 MAX_QUEUED = 1000
 """Messages. Events past this wait in the outbox."""
 PACKET_OVERHEAD = 10
 """Bytes in a PUBLISH packet besides its topic and payload, at most."""
-LARGEST_PACKET = 2**28
 LARGEST_INCOMING = 2**20
 """Bytes. A broker that speaks MQTT 5 keeps anything larger to itself."""
 
@@ -54,6 +54,7 @@ class Connection:
     ) -> None:
         """`on_answer` gets each message that the broker answered, and the reason if it refused."""
         self.accepted = False
+        self.abilities = Abilities()
         self.unsettled: set[str] = set()
         """Events sent here. The sender removes each when it has dealt with the answer."""
         self.subscribed: dict[str, bool | None] = {}
@@ -62,10 +63,9 @@ class Connection:
         self._standings = [standing]
         self._on_answer = on_answer
         self._queue: deque[Message] = deque()
-        self._unacknowledged: dict[int, Message] = {}
+        self._unacknowledged = Unanswered()
+        self._repeated: set[str] = set()
         self._subscribing: dict[int | None, str] = {}
-        self._window = MAX_UNACKNOWLEDGED
-        self._largest_packet = LARGEST_PACKET
         self._refusal = ""
         self._may_need_older_mqtt = False
         self._client: Client
@@ -84,14 +84,19 @@ class Connection:
         return all_sent and not self._queue and not self._unacknowledged
 
     def log_in(self, wakeup: socket.socket | None, give_up: Callable[[], bool]) -> None:
-        for protocol in PROTOCOLS:
+        protocol, older = PROTOCOLS
+        while True:
+            assumed = self.abilities
             try:
                 self.dial(protocol)
                 while not self.accepted and not give_up():
                     self.step(wakeup)
             except BrokerError:
-                if protocol == PROTOCOLS[-1] or not self._may_need_older_mqtt:
+                if self.abilities != assumed:
+                    continue  # and ask for less
+                if protocol == older or not self._may_need_older_mqtt:
                     raise
+                protocol = older
             else:
                 return
 
@@ -126,6 +131,7 @@ class Connection:
         poller.register(stream, select.POLLIN | select.POLLOUT * self._client.want_write())
         decrypted = isinstance(stream, ssl.SSLSocket) and stream.pending()
         ready = poller.poll(0 if decrypted or published else 1000 * min(seconds, KEEPALIVE / 4))
+        quiet = not decrypted and stream.fileno() not in dict(ready)
         if wakeup and any(descriptor == wakeup.fileno() for descriptor, _ in ready):
             wakeup.recv(4096)
         try:
@@ -133,6 +139,8 @@ class Connection:
         except Exception as error:  # paho raises all sorts at a server that does not speak MQTT
             log.debug("unreadable answer from the broker", exc_info=True)
             raise BrokerError(f"its answer is not MQTT ({type(error).__name__})") from None
+        if quiet:  # or the answers may be waiting to be read, after this process stood still
+            self._give_up_on_overdue()
         self._write()
         self._client.loop_misc()
         self._stream()
@@ -166,11 +174,27 @@ class Connection:
         self._client.loop_write()
         return published
 
+    def _give_up_on_overdue(self) -> None:
+        overdue = self._unacknowledged.newly_overdue()
+        for message in overdue:
+            if message.retain and message.topic not in self._repeated:
+                self._repeated.add(message.topic)
+                for standing in self._standings:
+                    standing.retained.repeat(message.topic)
+            else:
+                self._on_answer(message, "no acknowledgement")
+        if overdue and self._account.has_will:
+            # Its answer, or the lack of one, tells a choosy broker from a deaf one.
+            status = self._account.topics.status
+            if any(message.topic != status for message in overdue):
+                self._standings[0].retained.repeat(status)
+
     def _next_message(self) -> Message | None:
+        window = self.abilities.window
         if self._queue:
-            return self._queue.popleft() if len(self._unacknowledged) < self._window else None
+            return self._queue.popleft() if len(self._unacknowledged) < window else None
         # Half of the window stays free for alarms.
-        return self._next_retained() if 2 * len(self._unacknowledged) < self._window else None
+        return self._next_retained() if 2 * len(self._unacknowledged) < window else None
 
     def _next_retained(self) -> Message | None:
         for standing in self._standings:
@@ -180,13 +204,17 @@ class Connection:
 
     def _publish(self, message: Message) -> None:
         size = len(message.topic.encode()) + len(message.payload) + PACKET_OVERHEAD
-        if size > self._largest_packet:
+        if size > self.abilities.largest_packet:
             # The broker would hang up on it every time, and on all that waits behind it.
             self._on_answer(message, "packet too large")
             return
-        sent = self._client.publish(message.topic, message.payload, message.qos, message.retain)
-        if message.qos:
-            self._unacknowledged[sent.mid] = message
+        qos, retain = min(message.qos, self.abilities.qos), message.retain and self.abilities.retain
+        number: int | None = self._client.publish(message.topic, message.payload, qos, retain).mid
+        if message.qos > qos:
+            # A broker reads in order, so its answer to this shows that the message has arrived.
+            _, number = self._client.unsubscribe(self._account.topics.heartbeat)
+        if message.qos and number is not None:
+            self._unacknowledged.add(number, message)
 
     def _subscribe(self, topic_filter: str, subscription: Subscription) -> None:
         def received(_client: Client, _data: Any, message: MQTTMessage) -> None:
@@ -210,9 +238,11 @@ class Connection:
             protocol=protocol,
             reconnect_on_failure=False,
         )
-        client.max_inflight_messages = MAX_UNACKNOWLEDGED
+        client.max_inflight_messages = 0  # no limit: it would count those that are overdue
         if account.has_will:
-            client.will_set(account.topics.status, OFFLINE, qos=1, retain=True)
+            client.will_set(
+                account.topics.status, OFFLINE, self.abilities.qos, self.abilities.retain
+            )
         if account.settings.username:
             client.username_pw_set(account.settings.username, account.settings.password)
         if account.tls is not None:
@@ -220,6 +250,7 @@ class Connection:
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
         client.on_publish = self._answered
+        client.on_unsubscribe = self._passed
         client.on_subscribe = self._granted
         return client
 
@@ -229,9 +260,9 @@ class Connection:
         if reason.is_failure:
             self._refusal = explain_refusal(reason)
             self._may_need_older_mqtt = str(reason) == "Unsupported protocol version"
+            self.abilities = self.abilities.after_refusal(str(reason))
             return
-        self._window = min(self._window, getattr(limits, "ReceiveMaximum", self._window))
-        self._largest_packet = getattr(limits, "MaximumPacketSize", LARGEST_PACKET)
+        self.abilities = self.abilities.as_declared(limits)
         self._standings[0].retained.resend()
         if (greeting := self._next_retained()) is not None:
             self._queue.appendleft(greeting)
@@ -248,12 +279,18 @@ class Connection:
     def _answered(
         self, _client: Client, _data: Any, mid: int, reason: ReasonCode, _properties: Any
     ) -> None:
-        if (message := self._unacknowledged.pop(mid, None)) is None:
+        self._settle(mid, str(reason).lower() if reason.is_failure else None)
+
+    def _passed(self, _client: Client, _data: Any, mid: int, *_: Any) -> None:
+        self._settle(mid, None)
+
+    def _settle(self, number: int, refusal: str | None) -> None:
+        if (message := self._unacknowledged.answer(number)) is None:
             return
         if message.retain and message.payload == CLEARED:
             for standing in self._standings:
                 standing.retained.cleared(message.topic)
-        self._on_answer(message, str(reason).lower() if reason.is_failure else None)
+        self._on_answer(message, refusal)
 
     def _granted(
         self, _client: Client, _data: Any, mid: int, reasons: list[ReasonCode], _properties: Any

@@ -1,8 +1,8 @@
 """Get every event to the broker at least once: new ones at once, and the backlog behind them.
 
-The caller of `deliver` writes to the outbox. The courier's own thread removes what the broker has
-acknowledged and feeds it the backlog. The link's thread only leaves answers in a queue, so a slow
-disk never holds up the network.
+The caller of `deliver` hands events to the connection and the outbox. The courier's own thread
+removes what the broker has acknowledged and feeds it the backlog. The link's thread only leaves
+answers in a queue. None of them touches the disk.
 """
 
 import logging
@@ -22,7 +22,7 @@ from edged.outputs.mqtt.account import Account
 from edged.outputs.mqtt.connection import Connection
 from edged.outputs.mqtt.link import Link
 from edged.outputs.mqtt.standing import Message
-from edged.outputs.outbox.outbox import RETRY_DISK_AFTER, Outbox
+from edged.outputs.outbox.outbox import PASS_DISK_AFTER, Outbox
 from edged.outputs.payload import encode, is_late
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ BACKLOG_PAUSE = 0.02
 SUBSCRIBER_GRACE = 2.0
 """Seconds that the backlog waits on a new connection, for subscribers to find the broker too."""
 RETRY_REFUSED_AFTER = 30.0
+RETRY_MISSED_AFTER = 1.0
 
 
 class _Answer(NamedTuple):
@@ -63,9 +64,9 @@ class Courier:
         self.outbox = Outbox(state_dir, limit, node, self._announce_fault)
         self._topics = account.topics
         self._on_fault = on_fault
-        self._disk = threading.Lock()
+        self._on_safer: Callable[[], None] = lambda: None
+        self._lock = threading.Lock()
         self._answers: deque[_Answer] = deque()
-        self._arriving: set[str] = set()
         self._walk = _Walk(self.link.connection, openings=0, begins=0.0)
         self._next_window_at = 0.0
         self._retry_refused_at = math.inf
@@ -74,13 +75,21 @@ class Courier:
         self._progress = threading.Event()
         self._thread = Background("outbox", self._run)
 
-    def start(self) -> None:
+    def start(self, on_safer: Callable[[], None]) -> None:
+        """`on_safer` is called, from any thread, when events may have been stored or delivered."""
+
+        def on_progress() -> None:
+            self._work.set()
+            on_safer()
+
         self.link.start()
-        self.outbox.flush()
+        self.outbox.start(on_progress)
+        self._on_safer = on_safer
         self._thread.start()
 
     def check(self) -> None:
         self.link.check()
+        self.outbox.check()
         self._thread.check()
 
     def caught_up(self) -> bool:
@@ -88,12 +97,10 @@ class Courier:
 
     def deliver(self, events: Sequence[Event]) -> None:
         """Send now, then store."""
-        self._arriving = {event["id"] for event in events}
-        for event in events:
-            self._send_now(event)
-        with self._disk:
+        with self._lock:  # the broker may be so quick that its answer would come before `add`
+            for event in events:
+                self._send_now(event)
             self.outbox.add(events)
-            self._arriving = set()
         self._work.set()
 
     def flush(self, deadline: float) -> None:
@@ -113,10 +120,8 @@ class Courier:
         self._stopping = True
         self.link.stop(deadline)
         self._work.set()
-        if self._disk.acquire(timeout=max(0.1, deadline - time.monotonic())):
-            self._settle_answers()
-            self.outbox.close()
-            self._disk.release()
+        self._settle_answers()
+        self.outbox.stop(max(deadline, time.monotonic() + 0.1))
 
     def _send_now(self, event: Event) -> None:
         connection = self.link.connection
@@ -142,25 +147,21 @@ class Courier:
     def _run(self) -> None:
         while True:
             self._work.clear()
-            with self._disk, self._thread.busy():
-                if self._stopping:
-                    return
+            if self._stopping:
+                return
+            with self._thread.busy():
                 self._settle_answers()
-                rest = min(self._feed_backlog(), self._retry_disk_in())
+                rest = self._feed_backlog()
             self._progress.set()
+            self._on_safer()
             self._work.wait(None if rest == math.inf else rest)
 
-    def _retry_disk_in(self) -> float:
-        return RETRY_DISK_AFTER if self.outbox.problem else math.inf
-
     def _settle_answers(self) -> None:
-        answers: list[_Answer] = []
-        for _ in range(len(self._answers)):
-            answer = self._answers.popleft()
-            # The broker can be quicker than the disk. What is not yet stored cannot be removed.
-            (self._answers if answer.event_id in self._arriving else answers).append(answer)
+        with self._lock:
+            answers = [self._answers.popleft() for _ in range(len(self._answers))]
         taken = [event_id for event_id, refusal in answers if refusal is None]
-        self.outbox.remove(taken)
+        if taken:
+            self.outbox.remove(taken)
         self.delivered += len(taken)
         for event_id, refusal in answers:
             self.link.connection.unsettled.discard(event_id)
@@ -173,7 +174,7 @@ class Courier:
     def _refused(self, reason: str) -> None:
         self._retry_refused_at = min(self._retry_refused_at, time.monotonic() + RETRY_REFUSED_AFTER)
         if not self.refusal:
-            self.refusal = f"the MQTT broker refuses events ({reason}); check its access rules"
+            self.refusal = f"the MQTT broker refuses events ({reason}); check its rules and limits"
             log.error("%s. They wait in the outbox.", self.refusal)
 
     def _feed_backlog(self) -> float:
@@ -186,12 +187,17 @@ class Courier:
         due = max(self._next_window_at, 0.0 if self._hurrying else walk.begins)
         if now < due:
             return due - now
-        if letters := self.outbox.after(walk.position, room):
+        if (letters := self.outbox.after(walk.position, room)) is None:
+            return PASS_DISK_AFTER  # or as soon as the disk has answered
+        if letters:
             for letter in letters:
                 self._send(connection, msgspec.json.decode(letter.event), late=True)
             walk.position = letters[-1].position
             self._next_window_at = now + BACKLOG_PAUSE
             return BACKLOG_PAUSE
+        if len(self.outbox) and not connection.unsettled and self._retry_refused_at == math.inf:
+            # Such as one that the last publisher had stored, and this one was given again.
+            self._retry_refused_at = now + RETRY_MISSED_AFTER
         if now >= self._retry_refused_at or walk.openings != self.outbox.openings:
             self._retry_refused_at = math.inf
             walk.position = 0

@@ -35,6 +35,7 @@ class Link:
         self.address = account.settings.address
         self.problem = ""
         """Why there is no connection; empty while connected, and before the first failure."""
+        self.last_problem = ""
         self.failures = 0
         self._account = account
         self._on_answer = on_answer
@@ -143,6 +144,8 @@ class Link:
     def _announce(self) -> None:
         if self._short_connections < SHORT_CONNECTIONS_TO_SUSPECT_A_TWIN:
             log.info("connected to the MQTT broker at %s", self.address)
+            if lacks := self.connection.abilities.lacks:
+                log.warning("the MQTT broker lacks %s, so edged does without", lacks)
             self._logged.clear()
         self.problem = ""
         self._on_change()
@@ -157,6 +160,7 @@ class Link:
                 "and that the broker allows the topics of mqtt.discovery and mqtt.commands"
             )
         self.problem = f"no connection to the MQTT broker at {self.address}: {reason}"
+        self.last_problem = self.problem
         if reason not in self._logged:
             self._logged.add(reason)
             log.warning("%s. Alarms wait in the outbox.", self.problem)

@@ -1,19 +1,23 @@
 """Everything that the publisher does with a broker."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from edged.config.mqtt import Mqtt
+from edged.config.mqtt import NO_COMMANDS, Mqtt
 from edged.config.schema import Config
 from edged.graph.events import Event
 from edged.outputs.home_assistant.discovery import Discovery
 from edged.outputs.mqtt.account import Account
 from edged.outputs.mqtt.commands import Command, Commands
 from edged.outputs.mqtt.courier import Courier
+from edged.outputs.mqtt.outages import Outages
 from edged.outputs.mqtt.pictures import BrokerPictures
 from edged.outputs.mqtt.presence import Presence, Status
 from edged.outputs.pictures import EventPicture, PictureCarrier
+
+log = logging.getLogger(__name__)
 
 
 class MqttOutput:
@@ -28,16 +32,20 @@ class MqttOutput:
         account = Account.of(settings, config.node)
         self._settings = settings
         self._courier = courier = Courier(account, state_dir, config.node, on_fault)
+        self.outbox = courier.outbox
+        self.outages = Outages(courier.link, config.node)
         self._presence = Presence(courier.link, account.topics, settings)
         self._discovery = Discovery(courier.link, settings, config.node)
         self._pictures = PictureCarrier(BrokerPictures(account, courier.link, courier.caught_up))
         self._commands = Commands(account.topics, obey)
-        if settings.commands:
+        if settings.takes_commands:
             self._commands.listen(courier.link.extras)
+        elif settings.commands is None:
+            log.info("%s", NO_COMMANDS)
         self.configure(config)
 
-    def start(self) -> None:
-        self._courier.start()
+    def start(self, on_safer: Callable[[], None]) -> None:
+        self._courier.start(on_safer)
 
     def configure(self, config: Config) -> None:
         self._commands.follow(config.cameras)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from edged.outputs.mqtt.account import Account
-from edged.outputs.mqtt.connection import Connection
+from edged.outputs.mqtt.connection import PACKET_OVERHEAD, Connection
 from edged.outputs.mqtt.failures import BrokerError
 from edged.outputs.mqtt.link import Link
 from edged.outputs.mqtt.standing import Message
@@ -13,12 +13,15 @@ from edged.outputs.mqtt.topics import Topics
 from edged.outputs.mqtt.visit import Visit
 from edged.outputs.payload import PAYLOAD_VERSION, encode
 from edged.outputs.pictures import EventPicture, PictureError
+from edged.outputs.shrinking import shrunk
 
 log = logging.getLogger(__name__)
 
 HOLD = 0.2
 """Seconds that a picture stays its camera's latest, for an automation to save it."""
 CLASHES_TO_SHARE = 2
+MAX_JPEG_BYTES = 128_000
+"""Hosted brokers, such as AWS IoT, take no more, and do not all say so."""
 
 
 def picture_messages(topics: Topics, picture: EventPicture) -> list[Message]:
@@ -49,7 +52,7 @@ class BrokerPictures:
 
     def send(self, picture: EventPicture) -> None:
         time.sleep(max(0.0, self._held_until.get(picture.camera, 0.0) - time.monotonic()))
-        messages = picture_messages(self._account.topics, picture)
+        messages = picture_messages(self._account.topics, self._fitted(picture))
         if self._sharing:
             for message in messages:
                 self._link.connection.send(message)
@@ -74,6 +77,12 @@ class BrokerPictures:
     @property
     def _sharing(self) -> bool:
         return self._clashes >= CLASHES_TO_SHARE
+
+    def _fitted(self, picture: EventPicture) -> EventPicture:
+        topic = self._account.topics.event_picture(picture.camera, picture.event_id)
+        largest = self._link.connection.abilities.largest_packet
+        limit = min(MAX_JPEG_BYTES, largest - len(topic.encode()) - PACKET_OVERHEAD)
+        return picture._replace(jpeg=shrunk(picture.jpeg, limit))
 
     def _send_apart(self, messages: list[Message]) -> None:
         try:

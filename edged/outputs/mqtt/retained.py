@@ -43,6 +43,11 @@ class Retained:
         with self._lock:
             self._unsent = self._wanted | dict.fromkeys(self._to_clear, CLEARED)
 
+    def repeat(self, topic: str) -> None:
+        with self._lock:
+            if topic in self._wanted or topic in self._to_clear:
+                self._unsent[topic] = self._wanted.get(topic, CLEARED)
+
     @property
     def all_sent(self) -> bool:
         return not self._unsent

@@ -50,7 +50,6 @@ class UnusableError(Exception):
 class OutboxFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._damage = ""
         with _translated_errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if _size(Path(f"{path}-wal")) and not _size(path):
@@ -68,8 +67,11 @@ class OutboxFile:
             self.close()
             raise
 
-    def write(self, add: Collection[Letter], remove: Collection[str]) -> None:
-        """One transaction. What it adds survives a power cut; what it only removes may return."""
+    def write(self, add: Collection[Letter], remove: Collection[str]) -> bool:
+        """One transaction. What it adds survives a power cut; what it only removes may return.
+
+        Returns whether all were new. One that it holds already keeps its position.
+        """
         with _translated_errors(), self._changing():
             self._db.execute(f"PRAGMA synchronous = {'FULL' if add else 'NORMAL'}")
             with self._db:
@@ -83,6 +85,7 @@ class OutboxFile:
             self.count += added - removed
             self.last_position = max([self.last_position, *(letter.position for letter in add)])
             self._take_stock()
+        return added == len(add)
 
     def probe(self) -> None:
         """Raise unless the disk takes a write."""
@@ -91,21 +94,22 @@ class OutboxFile:
 
     def after(self, position: int, limit: int) -> list[Letter]:
         query = "SELECT position, id, record FROM events WHERE position > ? ORDER BY 1 LIMIT ?"
-        try:
-            with _translated_errors():
-                rows = self._db.execute(query, (position, limit)).fetchall()
-            return [_checked(*row) for row in rows]
-        except DamagedError as error:
-            self._damage = str(error)
-            raise
+        with _translated_errors():
+            rows = self._db.execute(query, (position, limit)).fetchall()
+        return [_checked(*row) for row in rows]
 
     def check(self) -> None:
-        """Raise the damage that reading has met, or that SQLite would write on regardless of."""
+        """Raise the damage that SQLite would write on regardless of."""
         with _translated_errors():
-            if not self._path.exists() or self._fingerprint() != self._known_fingerprint:
-                self._damage = "another program changed or removed it"
-        if self._damage:
-            raise DamagedError(self._damage)
+            found = self._fingerprint() if self._path.exists() else None
+            if found == self._known_fingerprint:
+                return
+            if found is None or found[:2] != self._known_fingerprint[:2]:
+                raise DamagedError("another program changed or removed it")
+            # Only its time differs, as after a backup. The contents decide, read afresh.
+            self._db.execute("PRAGMA shrink_memory")
+            self._check_integrity()
+            self._known_fingerprint = found
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
@@ -132,6 +136,9 @@ class OutboxFile:
         """)
         if version == 0:
             self._db.executescript(_SCHEMA)
+        self._check_integrity()
+
+    def _check_integrity(self) -> None:
         (verdict,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
         if verdict != "ok":
             raise DamagedError("it fails SQLite's integrity check")

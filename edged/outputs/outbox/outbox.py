@@ -1,11 +1,13 @@
-"""Events that their receiver has not acknowledged: on disk, or in memory while the disk fails.
+"""Events that their receiver has not acknowledged: in memory at once, and on disk when it can.
 
-No trouble with the disk is raised. It becomes a `fault` event, which is kept like any other.
-One thread at a time may use an outbox.
+Only `flush` touches the disk, and a thread of the outbox's own calls it. So any thread may use the
+rest, and none ever waits for the disk. No trouble with the disk is raised. It becomes a `fault`
+event, which is kept like any other.
 """
 
 import itertools
 import logging
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -15,8 +17,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from edged.graph.events import Event, make_event
+from edged.outputs.background import Background
 from edged.outputs.outbox.file import DamagedError, Letter, OutboxFile, UnusableError
-from edged.outputs.outbox.rescue import rescue, set_aside
+from edged.outputs.outbox.ledger import Ledger
+from edged.outputs.outbox.shelf import Shelf
 from edged.outputs.payload import encode
 
 log = logging.getLogger(__name__)
@@ -26,6 +30,11 @@ MAX_IN_MEMORY = 5000
 DROPPED_SHARE = 10
 """A full outbox drops one part in this many, so that it need not report every event."""
 MAX_DROPPED_AT_ONCE = 2000
+READ_AHEAD = 100
+PASS_DISK_AFTER = 1.0
+"""Seconds. Once the disk has been busy for this long, events in memory overtake those on it."""
+STALLED_AFTER = 15.0
+"""Seconds. Longer than a poor SD card takes to sync."""
 RETRY_DISK_AFTER = 5.0
 REPORT_DISK_AGAIN_AFTER = 600.0
 """Seconds. A disk that is nearly full may fail and recover with every event."""
@@ -58,142 +67,198 @@ class Outbox:
         self.openings = 0
         """When this changes, events may have appeared at any position."""
         self._kind = kind
-        self._path = state_dir / kind.file_name
         self._limit_bytes = limit_bytes
         self._node = node
         self._on_fault = on_fault
-        self._file: OutboxFile | None = None
-        self._unwritten: dict[str, Letter] = {}
-        self._unremoved: set[str] = set()
+        self._shelf = Shelf(state_dir / kind.file_name, self._report_damage)
+        self._lock = threading.RLock()
+        self._ledger = Ledger()
         self._last_position = 0
-        self._rescue_from = 0
-        self._damage = ""
+        self._read_wanted: int | None = None
+        self._overtaken = False
+        self._busy_since: float | None = None
+        self._failing = False
         self._retry_at = 0.0
         self._quiet_until = 0.0
+        self._stopping = False
+        self._work = threading.Event()
+        self._thread: Background | None = None
 
     def __len__(self) -> int:
-        file = self._file
-        on_disk = max(0, file.count - len(self._unremoved)) if file else 0
-        return on_disk + len(self._unwritten)
+        with self._lock:
+            return len(self._ledger)
+
+    def start(self, on_progress: Callable[[], None]) -> None:
+        """`on_progress` runs on the outbox's thread, after each turn at the disk."""
+        self._thread = Background("disk", lambda: self._run(on_progress))
+        self._thread.start()
+
+    def check(self) -> None:
+        """A stalled disk is no reason to raise: another process would fare no better."""
+        if self._thread:
+            self._thread.check()
+
+    def notice_stall(self) -> None:
+        """Call now and then."""
+        with self._lock:
+            if self._busy_for() > STALLED_AFTER:
+                self._complain("the disk has stalled")
 
     def add(self, events: Iterable[Event]) -> None:
-        for event in events:
-            self._hold(event)
-        self.flush()
+        with self._lock:
+            for event in events:
+                self._hold(event)
+            while len(unwritten := self._ledger.unwritten) > MAX_IN_MEMORY:
+                oldest = itertools.islice(unwritten.values(), MAX_IN_MEMORY // DROPPED_SHARE)
+                self._drop(list(oldest), "memory_full", "the disk has failed and memory is full")
 
     def remove(self, event_ids: Iterable[str]) -> None:
-        self._forget(event_ids)
-        self.flush()
+        with self._lock:
+            self._ledger.forget(event_ids)
+        self._work.set()
 
-    def after(self, position: int, limit: int) -> list[Letter]:
-        """The oldest events that follow a position."""
-        in_memory = (letter for letter in self._unwritten.values() if letter.position > position)
-        letters = list(itertools.islice(in_memory, limit))
-        try:
-            letters += self._read(position, limit)
-        except DamagedError:
-            self._retry_at = 0.0
-            self.flush()
-            return []
-        except UnusableError as error:
-            self._give_up_for_now(str(error))
-            self._close_file()
-        return sorted(letters)[:limit]
+    def only_in_memory(self) -> set[str]:
+        """The ids of the events that would be lost with this process."""
+        with self._lock:
+            return set(self._ledger.unwritten)
+
+    def after(self, position: int, limit: int) -> list[Letter] | None:
+        """The oldest events that follow a position, or None while they are being read."""
+        with self._lock:
+            if (letters := self._ledger.after(position, limit)) is not None:
+                return letters
+            self._read_wanted = position
+            self._work.set()
+            if self._busy_for() < PASS_DISK_AFTER:
+                return None
+            self._overtaken = True
+            return self._ledger.in_memory_after(position, limit)
 
     def flush(self) -> None:
         """Open the file if need be, and bring it up to date. Writes nothing if it already is."""
-        if time.monotonic() >= self._retry_at:
-            try:
-                self._write_or_start_afresh()
-            except (DamagedError, UnusableError, OSError) as error:
-                self._give_up_for_now(str(getattr(error, "strerror", None) or error))
-        while len(self._unwritten) > MAX_IN_MEMORY:
-            oldest = itertools.islice(self._unwritten.values(), MAX_IN_MEMORY // DROPPED_SHARE)
-            self._drop(list(oldest), "memory_full", "the disk has failed and memory is full")
+        self._busy_since = time.monotonic()
+        if self._busy_since >= self._retry_at:
+            self._try(self._write_or_start_afresh)
+        self._try(self._read_or_start_afresh)
+        with self._lock:
+            self._busy_since = None
+            self.openings += self._overtaken
+            self._overtaken = False
+            recovered = self.problem and not self._failing
+            if recovered:
+                self.problem = ""
+        if recovered:
+            log.info("%s is on disk again", self._kind.title)
+
+    def stop(self, deadline: float) -> None:
+        """Have the thread close the file, and wait for that until this monotonic time at most."""
+        self._stopping = True
+        self._work.set()
+        if self._thread:
+            self._thread.join(deadline)
 
     def close(self) -> None:
         self._retry_at = 0.0
         self.flush()
-        if self._unwritten:
-            log.error("%d events are lost: neither sent nor stored", len(self._unwritten))
-        self._close_file()
+        self._shelf.close()
+
+    def _run(self, on_progress: Callable[[], None]) -> None:
+        while not self._stopping:
+            self.flush()
+            on_progress()
+            self._work.wait(RETRY_DISK_AFTER if self._failing else None)
+            self._work.clear()
+        self.close()
+
+    def _busy_for(self) -> float:
+        since = self._busy_since
+        return 0.0 if since is None else time.monotonic() - since
 
     def _hold(self, event: Event) -> None:
         # Positions follow the clock so that a rescue does not meet the same one from two runs.
         self._last_position = max(self._last_position + 1, time.time_ns() // 1000)
         letter = Letter(self._last_position, event["id"], encode(event))
-        self._unwritten.setdefault(letter.id, letter)
+        self._ledger.unwritten.setdefault(letter.id, letter)
+        self._work.set()
 
-    def _forget(self, event_ids: Iterable[str]) -> None:
-        for event_id in event_ids:
-            if self._unwritten.pop(event_id, None) is None:
-                self._unremoved.add(event_id)
-
-    def _read(self, position: int, limit: int) -> list[Letter]:
-        while self._file and (letters := self._file.after(position, limit)):
-            if waiting := [letter for letter in letters if letter.id not in self._unremoved]:
-                return waiting + self._read(letters[-1].position, limit - len(waiting))
-            position = letters[-1].position
-        return []
+    def _try(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except (DamagedError, UnusableError, OSError) as error:
+            self._failing, self._retry_at = True, time.monotonic() + RETRY_DISK_AFTER
+            with self._lock:
+                self._complain(str(getattr(error, "strerror", None) or error))
+                if self._shelf.file is None:
+                    self._ledger.note_file(0, 0)
 
     def _write_or_start_afresh(self) -> None:
         try:
             self._write()
-        except DamagedError as error:
-            self._damage = str(error)
-            self._rescue_from = self._file.first_position if self._file else 0
-            try:
-                set_aside(self._path)  # before closing, which would write to the file
-            finally:
-                self._close_file()
+        except DamagedError as damage:
+            self._shelf.condemn(damage)
             self._write()
 
     def _write(self) -> None:
-        file = self._file or self._open()
+        file, ledger = self._shelf.file or self._open(), self._ledger
         file.check()
-        if self.problem:
+        if self._failing:
             file.probe()
-        while self._unwritten or self._unremoved or self._make_room(file):
-            file.write(self._unwritten.values(), self._unremoved)
-            self._unwritten.clear()
-            self._unremoved.clear()
-        if self.problem:
-            log.info("%s is on disk again", self._kind.title)
-            self.problem = ""
+        while True:
+            with self._lock:
+                adding, removing = list(ledger.unwritten.values()), set(ledger.unremoved)
+            if adding or removing:
+                all_new = file.write(adding, removing)
+                with self._lock:
+                    ledger.note_write(adding, removing, file.count)
+                    if not all_new:
+                        self._read_afresh(file)
+            if not self._make_room(file):
+                break
+        self._failing = False
 
     def _open(self) -> OutboxFile:
-        file = OutboxFile(self._path)
-        try:
-            kept = rescue(self._path, file, self._rescue_from)
-        except (DamagedError, UnusableError, OSError):
-            file.close()
-            raise
-        self._last_position = max(self._last_position, file.last_position)
-        self.openings += 1
-        self._file = file
-        if kept or self._damage:
-            self._report_damage(file.count, kept)
+        file = self._shelf.open()
+        with self._lock:
+            self._last_position = max(self._last_position, file.last_position)
+            self._read_afresh(file)
         return file
 
-    def _report_damage(self, rescued: int, kept: list[Path]) -> None:
-        cause = f" ({self._damage})" if self._damage else ""
-        message = f"{self._kind.title} was damaged{cause}; {rescued} events were rescued"
-        if kept:
-            message += f", and the old file is kept as {min(kept)}"
-        self._damage = ""
-        self._report("outbox_damaged", message, rescued=rescued)
+    def _read_afresh(self, file: OutboxFile) -> None:
+        self._ledger.note_file(file.count, file.last_position)
+        self.openings += 1
 
-    def _close_file(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file = None
+    def _read_or_start_afresh(self) -> None:
+        with self._lock:
+            position, self._read_wanted = self._read_wanted, None
+        if position is None or self._shelf.file is None:
+            return
+        try:
+            letters = self._waiting_in(self._shelf.file, position, READ_AHEAD)
+        except DamagedError as damage:
+            self._shelf.condemn(damage)
+            self._write()
+        except UnusableError:
+            self._shelf.close()
+            raise
+        else:
+            with self._lock:
+                self._ledger.note_read(position, letters)
+
+    def _waiting_in(self, file: OutboxFile, position: int, limit: int) -> list[Letter]:
+        while letters := file.after(position, limit):
+            if waiting := [each for each in letters if each.id not in self._ledger.unremoved]:
+                return waiting
+            position = letters[-1].position
+        return []
 
     def _make_room(self, file: OutboxFile) -> bool:
         if file.bytes <= self._limit_bytes or file.count <= 1:
             return False
-        count = min(MAX_DROPPED_AT_ONCE, 2 + file.count // DROPPED_SHARE)
+        oldest = file.after(0, min(MAX_DROPPED_AT_ONCE, 2 + file.count // DROPPED_SHARE))
         limit = f"{self._kind.title} reached its limit of {self._limit_bytes / 1e6:g} MB"
-        self._drop(file.after(0, count), "outbox_full", limit)
+        with self._lock:
+            if waiting := [each for each in oldest if each.id not in self._ledger.unremoved]:
+                self._drop(waiting, "outbox_full", limit)
         return True
 
     def _drop(self, letters: list[Letter], reason: str, cause: str) -> None:
@@ -202,22 +267,28 @@ class Outbox:
         count = sum(event["dropped"] if self._is_loss(event) else 1 for event in events)
         since = min(str(event["since" if self._is_loss(event) else "time"]) for event in events)
         self.dropped[reason] += sum(not self._is_loss(event) for event in events)
-        self._forget(letter.id for letter in letters)
+        self._ledger.forget(letter.id for letter in letters)
         message = f"{cause}: its oldest {count} events, from {since} on, were dropped"
         self._report(reason, message, dropped=count, since=since)
 
-    def _give_up_for_now(self, cause: str) -> None:
+    def _report_damage(self, damage: str, rescued: int, kept: list[Path]) -> None:
+        cause = f" ({damage})" if damage else ""
+        message = f"{self._kind.title} was damaged{cause}; {rescued} events were rescued"
+        if kept:
+            message += f", and the old file is kept as {min(kept)}"
+        with self._lock:
+            self._report("outbox_damaged", message, rescued=rescued)
+
+    def _complain(self, cause: str) -> None:
         now = time.monotonic()
-        self._retry_at = now + RETRY_DISK_AFTER
         is_news = not self.problem and now >= self._quiet_until
-        self.problem = f"cannot use {self._path}: {cause}"
+        self.problem = f"cannot use {self._shelf.path}: {cause}"
         if is_news:
             self._quiet_until = now + REPORT_DISK_AGAIN_AFTER
             consequence = "Alarms go on, but those not yet sent would not survive a restart"
             self._report("outbox_unwritable", f"{self.problem}. {consequence}")
 
     def _report(self, reason: str, message: str, **fields: Any) -> None:
-        log.error("%s", message)
         fault = make_event("fault", self._node, None, time.time(), reason=reason, **fields)
         fault.update(message=message, stage="publish", output=self._kind.output)
         self._hold(fault)

@@ -15,13 +15,20 @@ from edged.outputs.outbox.file import PAGE_BYTES, Letter, OutboxFile, find_lette
 
 CHUNK_BYTES = 256 * PAGE_BYTES
 PENDING = ".pending"
+MAX_KEPT = 2
+"""Damaged files of one outbox, each with its log. A failing card would fill up with them."""
 
 
 def set_aside(path: Path) -> None:
     label = f"damaged-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:4]}"
+    # While rescues keep failing, each new file holds only copies from those that are pending.
+    only_copies = len(_labelled(path, PENDING)) >= MAX_KEPT
     for part in ("-wal", "-journal", ""):
         with suppress(FileNotFoundError):
-            Path(f"{path}{part}").rename(f"{path}.{label}{part}{PENDING}")
+            if only_copies:
+                Path(f"{path}{part}").unlink()
+            else:
+                Path(f"{path}{part}").rename(f"{path}.{label}{part}{PENDING}")
 
 
 def rescue(path: Path, into: OutboxFile, first_position: int) -> list[Path]:
@@ -30,7 +37,23 @@ def rescue(path: Path, into: OutboxFile, first_position: int) -> list[Path]:
     for damaged in pending:
         for letters in _scan(damaged):
             into.write([letter for letter in letters if letter.position >= first_position], ())
-    return [damaged.rename(damaged.with_suffix("")) for damaged in pending]
+    kept = [damaged.rename(damaged.with_suffix("")) for damaged in pending]
+    # By their names alone, the newest would look oldest after the clock was set back.
+    newest_last = sorted(_labelled(path), key=lambda files: (files[0] in kept, files))
+    for files in newest_last[:-MAX_KEPT]:
+        for file in files:
+            with suppress(OSError):
+                file.unlink()
+    return kept
+
+
+def _labelled(path: Path, suffix: str = "") -> list[list[Path]]:
+    """The files that were set aside, in a list for each time."""
+    times: dict[str, list[Path]] = {}
+    for file in path.parent.glob(f"{path.name}.damaged-*{suffix}"):
+        label = file.name.removesuffix(PENDING).removesuffix("-wal").removesuffix("-journal")
+        times.setdefault(label, []).append(file)
+    return list(times.values())
 
 
 def _scan(path: Path) -> Iterator[list[Letter]]:

@@ -1,7 +1,6 @@
-"""Get every event to the webhook at least once, in order: stored first, then one POST at a time."""
+"""Get every event to the webhook at least once, in order, one POST at a time."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from edged.config.webhook import Webhook
 from edged.graph.events import Event
 from edged.outputs.background import Background
 from edged.outputs.outbox.file import Letter
-from edged.outputs.outbox.outbox import RETRY_DISK_AFTER, WEBHOOK, Outbox
+from edged.outputs.outbox.outbox import PASS_DISK_AFTER, WEBHOOK, Outbox
 from edged.outputs.payload import encode, is_late
 from edged.outputs.webhook.endpoint import Endpoint, WebhookError
 
@@ -37,7 +36,8 @@ class WebhookCourier:
         self.outbox = Outbox(state_dir, round(settings.outbox_mb * 1e6), node, on_fault, WEBHOOK)
         self._name = f"the webhook at {settings.address}"
         self._endpoint = Endpoint(settings)
-        self._disk = threading.Lock()
+        self._on_safer: Callable[[], None] = lambda: None
+        self._reading = False
         self._openings = 0
         self._position = 0
         """All that is still in the outbox up to here has been refused."""
@@ -51,19 +51,21 @@ class WebhookCourier:
         self._progress = threading.Event()
         self._thread = Background("webhook", self._run)
 
-    def start(self) -> None:
-        self.outbox.flush()
+    def start(self, on_safer: Callable[[], None]) -> None:
+        """`on_safer` is called, from any thread, when events may have been stored or delivered."""
+        self._on_safer = on_safer
+        self.outbox.start(self._disk_answered)
         self._thread.start()
 
     def check(self) -> None:
+        self.outbox.check()
         self._thread.check()
 
     def caught_up(self) -> bool:
         return not self.problem and (bool(self.refusal) or not len(self.outbox))
 
     def deliver(self, events: Sequence[Event]) -> None:
-        with self._disk:
-            self.outbox.add(events)
+        self.outbox.add(events)
         self._work.set()
 
     def flush(self, deadline: float) -> None:
@@ -80,9 +82,11 @@ class WebhookCourier:
     def stop(self, deadline: float) -> None:
         self._stopping = True
         self._work.set()
-        if self._disk.acquire(timeout=max(0.1, deadline - time.monotonic())):
-            self.outbox.close()
-            self._disk.release()
+        self.outbox.stop(max(deadline, time.monotonic() + 0.1))
+
+    def _disk_answered(self) -> None:
+        self._work.set()
+        self._on_safer()
 
     def _run(self) -> None:
         while not self._stopping:
@@ -93,33 +97,31 @@ class WebhookCourier:
                 self._post(letter)  # however slow, no reason to restart the broker's publisher
             self._progress.set()
             if letter is None:
-                self._endpoint.close()
+                if not self._reading:
+                    self._endpoint.close()
                 self._work.wait(self._rest())
         self._endpoint.close()
 
     def _rest(self) -> float | None:
-        now = time.monotonic()
+        if self._reading:
+            return PASS_DISK_AFTER  # or as soon as the disk has answered
         retry_at = max(self._retry_at, 0.0 if self.problem else self._retry_refused_at)
-        rest = max(retry_at - now, FIRST_RETRY) if len(self.outbox) else math.inf
-        rest = min(rest, RETRY_DISK_AFTER if self.outbox.problem else math.inf)
-        return None if rest == math.inf else rest
+        return max(retry_at - time.monotonic(), FIRST_RETRY) if len(self.outbox) else None
 
     def _next_letter(self) -> Letter | None:
         """The oldest that has not been offered; failing that, the refused ones take turns."""
-        now = time.monotonic()
-        with self._disk:
-            if self._stopping:
-                return None
-            if self.outbox.problem:
-                self.outbox.flush()
-            if self._openings != self.outbox.openings:
-                self._openings, self._position = self.outbox.openings, 0
-            if now < self._retry_at:
-                return None
-            letters = self.outbox.after(self._position, 1)
-            if not letters and now >= self._retry_refused_at:
-                letters = self.outbox.after(self._refused_position, 1) or self.outbox.after(0, 1)
-        return letters[0] if letters else None
+        now, self._reading = time.monotonic(), False
+        if self._openings != self.outbox.openings:
+            self._openings, self._position = self.outbox.openings, 0
+        if now < self._retry_at:
+            return None
+        refused = (self._refused_position, 0) if now >= self._retry_refused_at else ()
+        for position in (self._position, *refused):
+            letters = self.outbox.after(position, 1)
+            self._reading = letters is None
+            if letters != []:
+                return letters[0] if letters else None
+        return None
 
     def _post(self, letter: Letter) -> None:
         event = msgspec.json.decode(letter.event)
@@ -140,12 +142,11 @@ class WebhookCourier:
             self.problem = ""
 
     def _taken(self, letter: Letter) -> None:
-        with self._disk:
-            if not self._stopping:
-                self.outbox.remove([letter.id])
-            if not len(self.outbox):
-                self.refusal = ""
+        self.outbox.remove([letter.id])
+        if not len(self.outbox):
+            self.refusal = ""
         self.delivered += 1
+        self._on_safer()
 
     def _refused(self, letter: Letter, error: WebhookError) -> None:
         if letter.position <= self._position or not self.refusal:

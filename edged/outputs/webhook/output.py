@@ -18,9 +18,10 @@ class WebhookOutput:
         self._wants_pictures = settings.pictures
         self._courier = WebhookCourier(settings, state_dir, node, on_fault)
         self._pictures = PictureCarrier(_WebhookPictures(settings, self._courier.caught_up))
+        self.outbox = self._courier.outbox
 
-    def start(self) -> None:
-        self._courier.start()
+    def start(self, on_safer: Callable[[], None]) -> None:
+        self._courier.start(on_safer)
 
     def deliver(self, events: Sequence[Event]) -> None:
         self._courier.deliver(events)
