@@ -27,6 +27,10 @@ class SourceError(EdgedError):
     """A file or camera cannot be read as video."""
 
 
+class CertificateError(SourceError):
+    """A camera shows a certificate that nobody has accepted."""
+
+
 class HardStopError(EdgedError):
     """A stage under the `hard_stop` policy has failed."""
 

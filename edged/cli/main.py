@@ -26,6 +26,7 @@ COMMANDS = (
     "reload",
     "arm",
     "disarm",
+    "trust",
     "test-alarm",
     "graph",
     "schema",

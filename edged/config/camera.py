@@ -7,7 +7,8 @@ from msgspec import Meta
 from edged.config.decoder import SOFTWARE
 from edged.config.gate import GateConfig
 from edged.config.rules import AnyRule
-from edged.config.values import Polygon, Section
+from edged.config.sources import tls_address
+from edged.config.values import FilePath, Polygon, Section
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Aspect = Literal["auto"] | Annotated[float, Meta(ge=0.2, le=5, extra={"unit": "aspect"})]
@@ -18,6 +19,10 @@ class Camera(Section, frozen=True, kw_only=True):
     """Once loaded: a URL with no login in it, a device such as /dev/video0, or an absolute path."""
     username: str | None = None
     password: str | None = None
+    ca: FilePath | None = None
+    """An authority that vouches for the camera's certificate, besides the system's."""
+    fingerprint: str | None = None
+    """The SHA-256 of a certificate to accept, in place of whichever is seen first."""
     transport: Literal["auto", "tcp", "udp"] = "auto"
     timeout: Annotated[float, Meta(ge=0.5, le=600, extra={"unit": "seconds"})] = 5.0
     fps: Annotated[float, Meta(ge=0.1, le=120)] = 10.0
@@ -51,10 +56,13 @@ class Camera(Section, frozen=True, kw_only=True):
     @property
     def clip_stream(self) -> "Camera":
         """The `clip_source` as a camera of its own."""
+        same_server = tls_address(self.clip_source or "") == tls_address(self.source)
         return Camera(
             source=self.clip_source or "",
             username=self.clip_username,
             password=self.clip_password,
+            ca=self.ca,
+            fingerprint=self.fingerprint if same_server else None,
             transport=self.transport,
             timeout=self.timeout,
             loop=self.loop,

@@ -4,17 +4,43 @@ import ipaddress
 import os
 import re
 from pathlib import Path
-from urllib.parse import quote, unquote
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from edged.config.mistakes import Mistake, shown, suggest
 from edged.config.variables import expand
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps")
+TLS_PORTS = {"rtsps": 322, "https": 443, "rtmps": 443}
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,15})://(.*)", re.DOTALL)
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[\w:.%]+\])(?::(?P<port>0*\d{1,5}))?(?=[/?]|$)")
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 _USE_KEYS = "Take the login out of the URL, and give it as the camera's `username` and `password`"
+
+
+class TlsAddress(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def tls_address(source: str) -> TlsAddress | None:
+    """Where a source's certificate belongs; None if it has none."""
+    if (usual_port := TLS_PORTS.get(source.partition("://")[0])) is None:
+        return None
+    url = urlsplit(source)
+    return TlsAddress(url.hostname, url.port or usual_port) if url.hostname else None
+
+
+def read_fingerprint(typed: str) -> str:
+    """With or without the colons that browsers and openssl show. Raises ValueError."""
+    digits = re.sub("[: ]", "", typed).lower()
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise ValueError("a fingerprint is the certificate's SHA-256: 64 hexadecimal digits")
+    return digits
 
 
 def absolute_path(text: str, folder: Path) -> str:

@@ -16,7 +16,7 @@ from edged.config.mistakes import Mistake, at, shown, suggest
 from edged.config.perception import MOTION_DETECTOR, ClassifierConfig, DetectorConfig
 from edged.config.rules import AnyRule, LoiterRule
 from edged.config.schema import Config
-from edged.config.sources import split_login
+from edged.config.sources import read_fingerprint, split_login, tls_address
 
 Model = TypeVar("Model", DetectorConfig, ClassifierConfig)
 
@@ -50,6 +50,7 @@ def _camera(camera: Camera, config: Config, folder: Path) -> Camera:
         if same_host and camera.clip_username is None:
             password = camera.clip_password or camera.password
             camera = replace(camera, clip_username=camera.username, clip_password=password)
+    camera = _with_tidy_certificate(camera)
     with at("decoder"):
         decoder = tidy_decoder(camera.decoder, folder)
     rules = []
@@ -59,6 +60,21 @@ def _camera(camera: Camera, config: Config, folder: Path) -> Camera:
     with at("gate"):
         gate = tidy_gate(camera.gate, folder)
     return replace(camera, gate=gate, decoder=decoder, rules=rules)
+
+
+def _with_tidy_certificate(camera: Camera) -> Camera:
+    """A key that could have no effect would only look like protection."""
+    hint = "Only rtsps, https and rtmps have certificates."
+    if camera.ca and not (tls_address(camera.source) or tls_address(camera.clip_source or "")):
+        raise Mistake("this camera's streams have no certificate", hint, keys=["ca"])
+    if camera.fingerprint is None:
+        return camera
+    if not tls_address(camera.source):
+        raise Mistake("this camera's `source` has no certificate", hint, keys=["fingerprint"])
+    try:
+        return replace(camera, fingerprint=read_fingerprint(camera.fingerprint))
+    except ValueError as error:
+        raise Mistake(str(error), keys=["fingerprint"]) from None
 
 
 def _without_login(camera: Camera, url_key: str, *login_keys: str) -> Camera:

@@ -21,6 +21,7 @@ class Front:
 
     raise_event: Callable[..., None] = lambda *_, **__: None
     commands: Commands = field(default_factory=dict)
+    state_dir: str | None = None
 
 
 class Notices:

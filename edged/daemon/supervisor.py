@@ -78,7 +78,8 @@ class Supervisor:
             "arm": self._arm,
             "recent": lambda: list(self._outlets.recent),
         }
-        crew = Crew(plan, self._on_fault, Front(self._raise, commands), deadlines=True)
+        front = Front(self._raise, commands, str(state_dir))
+        crew = Crew(plan, self._on_fault, front, deadlines=True)
         resources.callback(crew.close)
         crew.loop.on_signal(signal.SIGTERM, self._request_stop)
         crew.loop.on_signal(signal.SIGINT, self._request_stop)

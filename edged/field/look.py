@@ -8,10 +8,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from edged.config.camera import Camera
-from edged.errors import SourceError
+from edged.errors import CertificateError, SourceError
 from edged.graph.source import Capture, Decoding, Link, Pause
 from edged.stages.ingest import Ingest
 from edged.video.connection import LoginError
+from edged.video.pins import Pins
 from edged.video.tap import Coded, Coding
 
 CODEC_NAMES = {"h264": "H.264", "hevc": "H.265", "mjpeg": "MJPEG"}
@@ -59,14 +60,16 @@ class Sight:
         return f"{codec} {self.size[0]}x{self.size[1]}{rate}{shown}"
 
 
-def look(camera: Camera, seconds: float, enough: Callable[[Sight], bool] = bool) -> Sight:
+def look(
+    camera: Camera, seconds: float, enough: Callable[[Sight], bool] = bool, pins: Pins | None = None
+) -> Sight:
     """Watch until there is a picture and `enough` holds, or video has flowed for `seconds`.
 
     Raises SourceError. A refused login is never tried again.
     """
     sight, timeouts = Sight(), 0
     tried_at, deadline = time.monotonic(), float("inf")
-    with closing(Ingest(camera, live=True, tap=sight).read()) as items:
+    with closing(Ingest(camera, live=True, tap=sight, pins=pins).read()) as items:
         for item in items:
             now = time.monotonic()
             match item:
@@ -80,14 +83,20 @@ def look(camera: Camera, seconds: float, enough: Callable[[Sight], bool] = bool)
                 case Link("waiting" | "online"):
                     deadline = min(deadline, now + seconds)
                 case Link("offline", detail, refused):
-                    if refused or sight.codec or now - tried_at < camera.timeout:
-                        raise LoginError(detail) if refused else SourceError(detail)
+                    if refused or item.distrusted or sight.codec or now - tried_at < camera.timeout:
+                        raise _error_of(item)
                     if timeouts:  # the first is forgiven, since the second try may be over UDP
                         raise NoAnswerError(detail)
                     timeouts, tried_at = 1, now
             if now > deadline or (sight.size and enough(sight)):
                 break
     return sight
+
+
+def _error_of(offline: Link) -> SourceError:
+    if offline.distrusted:
+        return CertificateError(offline.detail)
+    return LoginError(offline.detail) if offline.refused else SourceError(offline.detail)
 
 
 def _same_shape(size: tuple[int, int], stored: tuple[int, int]) -> bool:

@@ -57,6 +57,8 @@ class Link:
     detail: str = ""
     refused: bool = False
     """It is offline because the camera refused the login."""
+    distrusted: bool = False
+    """It is offline because its certificate was refused."""
 
 
 @dataclass(frozen=True, slots=True)

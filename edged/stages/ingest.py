@@ -10,6 +10,7 @@ from edged.graph.source import Capture, SourceItem
 from edged.video.cameras import CameraReader
 from edged.video.feed import Feed
 from edged.video.files import FilePlayer
+from edged.video.pins import Pins
 from edged.video.tap import Relay, Tap
 
 
@@ -19,13 +20,21 @@ class Ingest:
     Unless `live`, a file is a replay: not paced, not looped and never asleep, so it is repeatable.
     `resume_at` is the stream time to go on from, after the process was restarted.
     `tap` gets every packet before it is decoded, and also those that never are.
+    Without `pins`, a certificate is pinned only for as long as this reads.
     """
 
     def __init__(
-        self, camera: Camera, *, live: bool, resume_at: float = 0.0, tap: Tap | None = None
+        self,
+        camera: Camera,
+        *,
+        live: bool,
+        resume_at: float = 0.0,
+        tap: Tap | None = None,
+        pins: Pins | None = None,
     ) -> None:
         self._camera = camera
         self._live = live
+        self._pins = pins
         self._resume_at = resume_at
         self._feed = Feed(camera, live=live, tap=tap)
 
@@ -38,20 +47,23 @@ class Ingest:
         self._feed.scene_active = active
 
     def read(self) -> Generator[SourceItem, None, None]:
-        return _read(self._camera, self._feed, live=self._live, resume_at=self._resume_at)
+        return _read(
+            self._camera, self._feed, self._pins, live=self._live, resume_at=self._resume_at
+        )
 
 
 def read_packets(
-    camera: Camera, tap: Tap, *, resume_at: float = 0.0
+    camera: Camera, tap: Tap, *, resume_at: float = 0.0, pins: Pins | None = None
 ) -> Generator[SourceItem, None, None]:
     """Read a source live as `Ingest` does, but only into `tap`: nothing is decoded or captured."""
-    with closing(_read(camera, Relay(camera, tap), live=True, resume_at=resume_at)) as items:
+    relay = Relay(camera, tap)
+    with closing(_read(camera, relay, pins, live=True, resume_at=resume_at)) as items:
         yield from (item for item in items if not isinstance(item, Capture))
 
 
 def _read(
-    camera: Camera, feed: Feed | Relay, *, live: bool, resume_at: float
+    camera: Camera, feed: Feed | Relay, pins: Pins | None, *, live: bool, resume_at: float
 ) -> Generator[SourceItem, None, None]:
     if camera.is_file:
         return FilePlayer(camera, feed, live=live, resume_at=resume_at).read()
-    return CameraReader(camera, feed, resume_at=resume_at).read()
+    return CameraReader(camera, feed, pins or Pins(), resume_at=resume_at).read()

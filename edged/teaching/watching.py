@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import signal
 import tempfile
 from collections.abc import Callable, Sequence
@@ -16,10 +17,12 @@ from edged.config.load import LoadedConfig
 from edged.config.perception import MOTION_DETECTOR
 from edged.config.schema import Config
 from edged.daemon.finished import Finished
+from edged.daemon.pins_folder import pins_folder
 from edged.daemon.replay import replay
 from edged.daemon.supervisor import run_daemon
 from edged.errors import ConfigError
 from edged.graph.graph import nearest
+from edged.video.pins import PATTERN
 
 
 def eyes_only(loaded: LoadedConfig, cameras: Sequence[str], labels: Sequence[str]) -> LoadedConfig:
@@ -98,6 +101,8 @@ def _watch_live(loaded: LoadedConfig, seconds: float, observer: Callable[[Finish
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         with tempfile.TemporaryDirectory(prefix="edged-collect-") as state_dir:
+            for pin in pins_folder(None).glob(PATTERN):  # to refuse what the daemon would
+                shutil.copy(pin, state_dir)
             run_daemon(
                 lambda: loaded, Path(state_dir), lambda frame: None if observer(frame) else stop()
             )

@@ -10,7 +10,7 @@ from av import VideoStream
 from av.container import InputContainer
 
 from edged.config.camera import Camera
-from edged.errors import SourceError
+from edged.errors import CertificateError, SourceError
 from edged.graph.source import Busy, Capture, Link, Pause, SourceItem
 from edged.video.backlog import Backlog
 from edged.video.clock import CameraClock
@@ -18,6 +18,7 @@ from edged.video.codec import VideoPacket
 from edged.video.connection import LoginError, connect, explain, open_seconds
 from edged.video.decoder import stamp_of
 from edged.video.feed import TICK_SECONDS, Feed
+from edged.video.pins import Pins
 from edged.video.probe import video_stream
 from edged.video.tap import Relay
 
@@ -29,7 +30,8 @@ KEYFRAME_SECONDS = 300.0  # then a new connection is tried: many cameras begin o
 
 
 class CameraReader:
-    def __init__(self, camera: Camera, feed: Feed | Relay, *, resume_at: float) -> None:
+    def __init__(self, camera: Camera, feed: Feed | Relay, pins: Pins, *, resume_at: float) -> None:
+        self._pins = pins
         self._camera = camera
         self._feed = feed
         # A stream for clips shares its account with one that is analysed, whose tries come first.
@@ -51,7 +53,8 @@ class CameraReader:
                 yield from self._read_connection()
             except SourceError as error:
                 reason, refused = str(error), isinstance(error, LoginError)
-            yield Link("offline", reason, refused)
+                distrusted = isinstance(error, CertificateError)
+            yield Link("offline", reason, refused, distrusted)
             if self._online_since and time.monotonic() - self._online_since > STEADY_SECONDS:
                 failures = refusals = 0
             waits, tries = (self._login_waits, refusals) if refused else (RETRY_SECONDS, failures)
@@ -63,7 +66,7 @@ class CameraReader:
         """Ends only by raising SourceError."""
         udp, self._try_udp = self._try_udp, False
         yield Busy(open_seconds(self._camera))
-        with connect(self._camera, udp=udp) as container:
+        with connect(self._camera, self._pins, udp=udp) as container:
             stream = video_stream(container)
             if self._camera.source.startswith("http") and _is_recording(container, stream):
                 raise SourceError("this is a recording, not a live stream; give it as a file")

@@ -11,7 +11,9 @@ import errno
 import ipaddress
 import os
 import socket
+import ssl
 import time
+from collections.abc import Iterator
 from functools import partial
 from urllib.parse import quote, urlsplit
 
@@ -19,21 +21,26 @@ import av
 from av.container import InputContainer
 
 from edged.config.camera import Camera
+from edged.config.sources import tls_address
 from edged.errors import SourceError
 from edged.video.fitting import DECODER_LIMITS
+from edged.video.pins import Pins
 from edged.video.probe import ANY_METADATA
+from edged.video.trust import dial
+from edged.video.tunnel import Tunnel
 
 NAME_LOOKUP_SECONDS = 30.0  # the resolver cannot be interrupted, and may try three servers twice
 PROBE_MICROSECONDS = 1_000_000  # at most; it ends once every stream is known
 UDP_BUFFER_BYTES = 2_000_000  # a keyframe arrives as one burst; the kernel may grant less
 
+# No `tls`: that is the tunnel's work, and FFmpeg must not be redirected past it.
 PROTOCOLS = {
     "rtsp": "tcp,udp,rtp",
-    "rtsps": "tcp,tls",
+    "rtsps": "tcp",
     "http": "http,tcp",
-    "https": "https,tls,tcp",
+    "https": "http,tcp",
     "rtmp": "rtmp,tcp",
-    "rtmps": "rtmps,tls,tcp",
+    "rtmps": "rtmp,tcp",
 }
 # No playlists: they name other addresses, and deliver seconds of video at a time.
 STREAM_FORMATS = "mpjpeg,mjpeg,jpeg_pipe,mpegts,flv,live_flv,mov,matroska,asf,h264,hevc"
@@ -57,27 +64,63 @@ class LoginError(SourceError):
 
 
 def open_seconds(camera: Camera) -> float:
-    """The longest that `connect` can take: two handshakes and a probe, each with the timeout."""
+    """The longest that `connect` can take: handshakes and a probe, each with the timeout."""
     host = urlsplit(camera.source).hostname
-    return 3 * camera.timeout + 1 + (NAME_LOOKUP_SECONDS if host and _is_name(host) else 0)
+    steps = 6 if tls_address(camera.source) else 3
+    return steps * camera.timeout + 1 + (NAME_LOOKUP_SECONDS if host and _is_name(host) else 0)
 
 
-def connect(camera: Camera, *, udp: bool) -> InputContainer:
-    # FFmpeg would take the camera's login to that proxy, and no option stops it for rtsps.
-    os.environ.pop("http_proxy", None)
-    started = time.monotonic()
+@contextlib.contextmanager
+def connect(camera: Camera, pins: Pins, *, udp: bool) -> Iterator[InputContainer]:
+    os.environ.pop("http_proxy", None)  # FFmpeg would take the camera's login to that proxy
+    with contextlib.ExitStack() as opened:
+        url, tunnel = camera.source, None
+        if tls_address(url):
+            tunnel = opened.enter_context(contextlib.closing(_tunnel(camera, pins)))
+            url = _through(tunnel.port, url)
+        started = time.monotonic()
+        try:
+            container = opened.enter_context(_open(camera, url, _options(camera, udp=udp)))
+        except av.FFmpegError as error:
+            if tunnel and tunnel.failure:
+                raise explain_dialling(tunnel.failure, camera) from None
+            if time.monotonic() - started >= camera.timeout:  # whatever FFmpeg calls it
+                raise explain_dialling(TimeoutError(), camera) from None
+            raise explain(error, camera) from None
+        yield container
+
+
+def explain_dialling(error: Exception, camera: Camera) -> SourceError:
+    if isinstance(error, SourceError):
+        return error
+    if isinstance(error, TimeoutError):
+        return SourceError(f"timed out: no answer within {camera.timeout:g} s")
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return SourceError(f"the name {urlsplit(camera.source).hostname} cannot be resolved")
+    if isinstance(error, ssl.SSLError):
+        reason = (error.reason or "the camera hung up").replace("_", " ").lower()
+        return SourceError(f"the TLS handshake failed ({reason}); check that this port speaks TLS")
+    return SourceError(REASONS.get(getattr(error, "errno", 0), f"the connection failed: {error}"))
+
+
+def _tunnel(camera: Camera, pins: Pins) -> Tunnel:
     try:
-        return _open(camera, _options(camera, udp=udp))
-    except av.FFmpegError as error:
-        if time.monotonic() - started >= camera.timeout:  # whatever FFmpeg calls it
-            raise SourceError(f"timed out: no answer within {camera.timeout:g} s") from None
-        raise explain(error, camera) from None
+        return Tunnel(partial(dial, camera, pins))
+    except (OSError, UnicodeError) as error:
+        raise explain_dialling(error, camera) from None
 
 
-def _open(camera: Camera, options: dict[str, str]) -> InputContainer:
+def _through(port: int, source: str) -> str:
+    """The source's URL without TLS, at a tunnel's end."""
+    url = urlsplit(source)
+    path = source.removeprefix(f"{url.scheme}://{url.netloc}")
+    return f"{url.scheme.removesuffix('s')}://127.0.0.1:{port}{path}"
+
+
+def _open(camera: Camera, url: str, options: dict[str, str]) -> InputContainer:
     open_with = partial(
         av.open,
-        _with_login(camera),
+        _with_login(camera, url),
         "r",
         format=None if "://" in camera.source else "v4l2",
         options=DECODER_LIMITS,
@@ -114,30 +157,37 @@ def explain(error: av.FFmpegError, camera: Camera) -> SourceError:
 
 
 def _options(camera: Camera, *, udp: bool) -> dict[str, str]:
-    scheme = urlsplit(camera.source).scheme
+    url = urlsplit(camera.source)
+    scheme = url.scheme
     # Probing for the frame rate would only delay the first frame: the clock does not believe it.
     options = {"fpsprobesize": "0", "analyzeduration": str(PROBE_MICROSECONDS), "fflags": "-genpts"}
     if not scheme:
         width, height = camera.max_size  # the driver picks the nearest size that it has
         return options | {"video_size": f"{width}x{height}"}
     options["protocol_whitelist"] = PROTOCOLS[scheme]
+    if scheme == "https":  # a server with several names must hear its own, not the tunnel's
+        options["headers"] = f"Host: {url.netloc}\r\n"
+    if scheme == "rtmps":
+        application = "/".join(url.path.split("/")[1:-1][:2]) or url.path[1:]
+        options["rtmp_tcurl"] = f"rtmps://{url.netloc}/{application}"
     if not scheme.startswith("rtsp"):
         return options | {"format_whitelist": STREAM_FORMATS, "max_redirects": "0"}
     either = "udp" if udp else "tcp+udp"
+    transport = either if camera.transport == "auto" else camera.transport
     return options | {
-        "rtsp_transport": either if camera.transport == "auto" else camera.transport,
+        "rtsp_transport": "tcp" if scheme == "rtsps" else transport,
         "rtsp_flags": "prefer_tcp",
         "buffer_size": str(UDP_BUFFER_BYTES),
         "probesize": "32",  # the least; the camera's description already names the codec
     }
 
 
-def _with_login(camera: Camera) -> str:
+def _with_login(camera: Camera, url: str) -> str:
     if camera.username is None:
-        return camera.source
+        return url
     # FFmpeg keeps 127 characters of an RTSP login, so escape no more than is needed.
     user, password = (quote(t or "", "!$&'()*,;=") for t in (camera.username, camera.password))
-    return camera.source.replace("://", f"://{user}:{password}@", 1)
+    return url.replace("://", f"://{user}:{password}@", 1)
 
 
 def _is_name(host: str) -> bool:

@@ -121,6 +121,7 @@ class RtspServer:
     """mediamtx with only its RTSP listener. Anyone may publish; `login` guards reading.
 
     `transport` is what readers and publishers may use. After `stop`, `start` takes the same port.
+    With a `certificate`, a PEM file that holds its key too, `tls_port` speaks `rtsps`.
     """
 
     def __init__(
@@ -130,6 +131,7 @@ class RtspServer:
         login: tuple[str, str] | None = None,
         digest: bool = False,
         transport: Literal["tcp", "udp", "both"] = "tcp",
+        certificate: Path | None = None,
     ) -> None:
         search = os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools/bin")])
         self._program = program or shutil.which("mediamtx", path=search) or "mediamtx"
@@ -138,7 +140,8 @@ class RtspServer:
         self._transports = ["tcp", "udp"] if transport == "both" else [transport]
         self._folder = tempfile.TemporaryDirectory(prefix="mediamtx-")
         self._process: subprocess.Popen[bytes] | None = None
-        self.port = 0
+        self.port = self.tls_port = 0
+        self.certificate = certificate
 
     def __enter__(self) -> RtspServer:
         self.start()
@@ -159,6 +162,7 @@ class RtspServer:
         same_port = self.port
         for _ in range(5):  # another process can take a free port before mediamtx does
             self.port = same_port or _free_port()
+            self.tls_port = self.tls_port if same_port else _free_port()
             if self._launch():
                 return
             self.stop()
@@ -178,7 +182,7 @@ class RtspServer:
             self._process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
         deadline = time.monotonic() + START_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
-            if "[RTSP]" in self.log:
+            if ("[RTSPS]" if self.certificate else "[RTSP]") in self.log:
                 return True
             time.sleep(0.01)
         return False
@@ -189,8 +193,14 @@ class RtspServer:
             password = f"sha256:{b64encode(hashlib.sha256(password.encode()).digest()).decode()}"
         rtp_port = _free_port(socket.SOCK_DGRAM) & ~1
         others = ("api", "metrics", "pprof", "playback", "rtmp", "hls", "webrtc", "srt")
+        tls = {
+            "rtspEncryption": "optional",
+            "rtspsAddress": f"127.0.0.1:{self.tls_port}",
+            **dict.fromkeys(("rtspServerKey", "rtspServerCert"), str(self.certificate)),
+        }
         return {
             **dict.fromkeys(others, False),
+            **(tls if self.certificate else {}),
             "rtspAddress": f"127.0.0.1:{self.port}",
             "rtpAddress": f"127.0.0.1:{rtp_port}",
             "rtcpAddress": f"127.0.0.1:{rtp_port + 1}",

@@ -15,8 +15,9 @@ PATIENCE = 60.0  # seconds
 class Viewer:
     """`picture` is the newest capture's. Pauses are recorded, and slept only if `patient`."""
 
-    def __init__(self, source, *, live=True, resume_at=0.0, patient=True, **settings):
-        self.ingest = Ingest(Camera(source=str(source), **settings), live=live, resume_at=resume_at)
+    def __init__(self, source, *, live=True, resume_at=0.0, patient=True, pins=None, **settings):
+        camera = Camera(source=str(source), **settings)
+        self.ingest = Ingest(camera, live=live, resume_at=resume_at, pins=pins)
         self.captures, self.links, self.discarded, self.pauses = [], [], [], []
         self.decodings = []
         self.picture = None

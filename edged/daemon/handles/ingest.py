@@ -60,7 +60,8 @@ class IngestHandle(Handle):
         if record.arrived_at is not None:
             resume_at = record.stream_time + time.monotonic() - record.arrived_at
         descriptor, layout = self._pool[self.lane.name]
-        role = IngestRole(self.lane.name, self.camera, layout, self._dispatcher.live, resume_at)
+        live, state_dir = self._dispatcher.live, self._services.front.state_dir
+        role = IngestRole(self.lane.name, self.camera, layout, live, resume_at, state_dir)
         self._send_begin(role, secrets_of(self.camera), descriptor)
         if self._packets:
             self.send(AttachPackets(self._packets.camera), self._packets.descriptor)

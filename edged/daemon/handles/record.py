@@ -31,7 +31,8 @@ class RecordHandle(SideHandle):
         self.kill()  # it may be inside a read, and has nothing to save
 
     def _begin(self) -> None:
-        self._send_begin(RecordRole(self.stream), secrets_of(self.stream), self.memory.descriptor)
+        role = RecordRole(self.stream, self.memory.camera, self._services.front.state_dir)
+        self._send_begin(role, secrets_of(self.stream), self.memory.descriptor)
 
     def _on_message(self, message: FromWorker) -> None:
         match message:

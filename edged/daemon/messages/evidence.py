@@ -18,6 +18,8 @@ class RecordRole(Message):
     """The descriptor of the camera's packet ring comes with the `Begin` that carries this."""
 
     stream: Camera
+    camera: str
+    state_dir: str | None
 
 
 class Witness(Message):

@@ -15,6 +15,7 @@ class IngestRole(Message):
     layout: RingLayout
     live: bool
     resume_at: float
+    state_dir: str | None
 
 
 class Lend(Message):

@@ -9,6 +9,7 @@ import time
 from edged.config.decoder import SOFTWARE
 from edged.daemon.messages.evidence import AttachPackets, DetachPackets
 from edged.daemon.messages.ingest import Dropped, Ended, IngestRole, Lend, LinkChanged
+from edged.daemon.worker.certificates import Certificates
 from edged.daemon.worker.session import Session
 from edged.errors import SourceError
 from edged.graph.source import Busy, Capture, Decoding, Discarded, Link, Pause, Source, SourceItem
@@ -19,7 +20,10 @@ from edged.video.packet_ring import PacketRing, RingWriter
 
 def run_ingest(session: Session, role: IngestRole) -> None:
     packets = RingWriter()
-    source = Ingest(role.camera, live=role.live, resume_at=role.resume_at, tap=packets)
+    certificates = Certificates(session.liaison, role.name, role.state_dir)
+    source = Ingest(
+        role.camera, live=role.live, resume_at=role.resume_at, tap=packets, pins=certificates.pins
+    )
     admission = _Admission(session, role, source, packets)
     admission.catch_up()
     session.ready()
@@ -27,6 +31,8 @@ def run_ingest(session: Session, role: IngestRole) -> None:
         with contextlib.closing(source.read()) as items:
             for item in items:
                 admission.handle(item)
+                if isinstance(item, Link):
+                    certificates.follow(item)
     except SourceError as error:
         session.send(Ended(str(error)))
     else:

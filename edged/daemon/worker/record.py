@@ -7,6 +7,7 @@ import time
 
 from edged.daemon.messages.evidence import RecordRole
 from edged.daemon.messages.ingest import Ended, LinkChanged
+from edged.daemon.worker.certificates import Certificates
 from edged.daemon.worker.session import Session
 from edged.errors import SourceError
 from edged.graph.source import Busy, Link, Pause
@@ -17,9 +18,10 @@ from edged.video.packet_ring import PacketRing, RingWriter
 def run_record(session: Session, role: RecordRole) -> None:
     writer = RingWriter()
     writer.attach(PacketRing(session.take_descriptor()))
+    certificates = Certificates(session.liaison, role.camera, role.state_dir)
     session.ready()
     try:
-        for item in read_packets(role.stream, writer):
+        for item in read_packets(role.stream, writer, pins=certificates.pins):
             match item:
                 case Busy(seconds):
                     session.heart.beat(seconds)
@@ -29,6 +31,7 @@ def run_record(session: Session, role: RecordRole) -> None:
                         session.next_message(left)
                 case Link(state, detail):
                     session.send(LinkChanged(state, detail))
+                    certificates.follow(item)
     except SourceError as error:
         session.send(Ended(str(error)))
     else:

@@ -9,6 +9,7 @@ from pathlib import Path
 from edged.config.decoder import AUTO
 from edged.daemon.budget import Budget, available_bytes
 from edged.daemon.control import ask
+from edged.daemon.pins_folder import pins_folder
 from edged.daemon.plan import Plan
 from edged.daemon.state_dir import default_state_dir
 from edged.errors import EdgedError
@@ -17,6 +18,7 @@ from edged.field.doctor.finding import Check, Finding
 from edged.field.doctor.machine import Machine
 from edged.video.connection import open_seconds
 from edged.video.hardware.commands import chosen
+from edged.video.pins import Pins
 
 MACHINE_SECONDS = 20.0
 RUNTIME_SECONDS = 120.0  # TensorRT builds even the test model, and a model is prepared once
@@ -34,7 +36,8 @@ def checks(plan: Plan | None, machine: Machine, state_dir: Path | None) -> Itera
     for streams in links.streams_by_host(config).values():
         longest = max(open_seconds(camera) + camera.timeout for camera in streams.values())
         seconds = 2 * longest + links.LOOK_SECONDS
-        yield Check(next(iter(streams)), seconds, partial(links.check_streams, streams))
+        pins = Pins(pins_folder(state_dir))
+        yield Check(next(iter(streams)), seconds, partial(links.check_streams, streams, pins))
     if config.mqtt:
         yield Check("broker", BROKER_SECONDS, partial(links.check_broker, config.mqtt, config.node))
 

@@ -10,7 +10,7 @@ from edged.config.camera import Camera
 from edged.config.decoder import SOFTWARE
 from edged.config.mqtt import Mqtt
 from edged.config.schema import Config
-from edged.errors import EdgedError, SourceError
+from edged.errors import CertificateError, EdgedError, SourceError
 from edged.field.doctor.finding import Finding, failure, ok, warning
 from edged.field.look import Sight, look
 from edged.outputs.mqtt.account import Account
@@ -20,6 +20,7 @@ from edged.video.connection import LoginError
 from edged.video.hardware.annexb import PARAMETER_SETS
 from edged.video.hardware.commands import chosen
 from edged.video.hardware.offload import START_SECONDS
+from edged.video.pins import Pins
 
 WATCH_SECONDS = 1.5  # enough to tell the frame rate
 LONG_KEYFRAME_SECONDS = 5.0
@@ -46,14 +47,17 @@ def streams_by_host(config: Config) -> dict[str, dict[str, Camera]]:
     return hosts
 
 
-def check_streams(streams: Mapping[str, Camera]) -> Iterator[Finding]:
+def check_streams(streams: Mapping[str, Camera], pins: Pins) -> Iterator[Finding]:
     refused: set[tuple[str | None, str | None]] = set()
     for subject, camera in streams.items():
         login = camera.username, camera.password
         try:
             if login in refused:
                 raise LoginError("not tried, since its host has just refused this login")
-            yield from _check_stream(subject, camera)
+            yield from _check_stream(subject, camera, pins)
+        except CertificateError as error:
+            mend = "If nobody replaced or reset it, something else is answering at its address."
+            yield failure(subject, str(error), mend)
         except LoginError as error:
             refused.add(login)
             mend = "Mend `username` and `password`. A few refusals in a row lock the account."
@@ -76,7 +80,7 @@ def check_broker(settings: Mqtt, node: str) -> Iterator[Finding]:
         yield ok("broker", f"{address} accepts the login; `edged test-alarm` tries the rest")
 
 
-def _check_stream(subject: str, camera: Camera) -> Iterator[Finding]:
+def _check_stream(subject: str, camera: Camera, pins: Pins) -> Iterator[Finding]:
     decoder = chosen(camera.decoder)
 
     def awaits_decoder(sight: Sight) -> bool:
@@ -86,7 +90,7 @@ def _check_stream(subject: str, camera: Camera) -> Iterator[Finding]:
         told = len(sight.keyframe_times) > 1 or sight.seconds > LONG_KEYFRAME_SECONDS
         return told and sight.seconds > WATCH_SECONDS and not awaits_decoder(sight)
 
-    sight = look(camera, LOOK_SECONDS, enough)
+    sight = look(camera, LOOK_SECONDS, enough, pins)
     gaps = (b - a for a, b in pairwise([*sight.keyframe_times, *sight.times[-1:]]))
     if not camera.is_file and max(gaps, default=LOOK_SECONDS) > LONG_KEYFRAME_SECONDS:
         mend = "Set the I-frame interval to 1 or 2 s, and turn off H.264+ or a like smart codec."

@@ -27,6 +27,8 @@ class Address:
     """A URL without its login, perhaps also without a path; or a device or a file."""
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    fingerprint: str | None = None
+    """Of the certificate that it first showed, if it has one."""
 
     @property
     def origin(self) -> str:
@@ -39,7 +41,12 @@ class Address:
         return self.source.removeprefix(self.origin)
 
     def camera(self, path: str) -> Camera:
-        return Camera(source=self.origin + path, username=self.username, password=self.password)
+        return Camera(
+            source=self.origin + path,
+            username=self.username,
+            password=self.password,
+            fingerprint=self.fingerprint,
+        )
 
 
 def read_address(typed: str) -> Address:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from edged.errors import SourceError
+from edged.config.sources import tls_address
+from edged.errors import CertificateError, SourceError
 from edged.field.init.address import Address
 from edged.field.init.makes import MAKES, Make, makes_with
 from edged.field.look import NoAnswerError, Sight, look
 from edged.outputs.network import explain_network
-from edged.video.connection import LoginError
+from edged.video.connection import LoginError, explain_dialling
+from edged.video.trust import presented
 
 RTSP_PORTS = {"rtsp": 554, "rtsps": 322}
 KNOCK_SECONDS = 5.0
@@ -39,7 +41,7 @@ class Found:
 
 def discover(address: Address, make: str | None = None) -> Found:
     """Raises SourceError, and LoginError at the first refusal: more would lock the account."""
-    scheme = urlsplit(address.source).scheme
+    scheme, address = urlsplit(address.source).scheme, _pinned(address)
     if scheme in RTSP_PORTS and address.path in ("", "/"):
         _knock(address, RTSP_PORTS[scheme])
         return _search(address, [each for each in MAKES if make in (None, each.name)])
@@ -50,6 +52,17 @@ def discover(address: Address, make: str | None = None) -> Found:
         if (found := _paired(address, known, given, other)).main:
             return found
     return Found(address, given)
+
+
+def _pinned(address: Address) -> Address:
+    """So that no later try, nor the daemon, gives the login to another certificate."""
+    if not tls_address(address.source):
+        return address
+    camera = address.camera(address.path)
+    try:
+        return replace(address, fingerprint=presented(camera))
+    except (OSError, UnicodeError) as error:
+        raise explain_dialling(error, camera) from None
 
 
 def _search(address: Address, makes: list[Make]) -> Found:
@@ -86,7 +99,7 @@ def _paired(address: Address, make: Make, stream: Stream, other_path: str) -> Fo
 def _try(address: Address, path: str) -> Stream | None:
     try:
         return _open(address, path)
-    except (LoginError, NoAnswerError):
+    except (LoginError, NoAnswerError, CertificateError):
         raise
     except SourceError:
         return None
@@ -94,7 +107,12 @@ def _try(address: Address, path: str) -> Stream | None:
 
 def _open(address: Address, path: str) -> Stream:
     camera = address.camera(path)
-    return Stream(camera.source, look(camera, KEYFRAME_SECONDS))
+    try:
+        return Stream(camera.source, look(camera, KEYFRAME_SECONDS))
+    except CertificateError:
+        raise CertificateError(
+            "it shows different certificates by turns; check that no two devices have its address"
+        ) from None
 
 
 def _knock(address: Address, usual_port: int) -> None:

@@ -72,6 +72,8 @@ class Draft:
         if found.main:
             yield f"    clip_source: {self._url(stem, found.main.url)}  # {found.main.sight}"
         yield from self._login("    ", stem, address.username, address.password)
+        if address.fingerprint:
+            yield f'    fingerprint: "{address.fingerprint}"  # of its certificate'
         size, usual = sight.reshaped or sight.size, Camera(source="").max_size
         if size and min(size) >= SMALLEST_SIDE and size[0] * size[1] < usual[0] * usual[1]:
             yield f"    max_size: {size[0]}x{size[1]}  # memory is reserved by this"

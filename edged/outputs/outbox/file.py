@@ -50,6 +50,7 @@ class UnusableError(Exception):
 class OutboxFile:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._known_fingerprint = 0, 0, 0
         with _translated_errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if _size(Path(f"{path}-wal")) and not _size(path):
