@@ -165,13 +165,15 @@ def _options(camera: Camera, *, udp: bool) -> dict[str, str]:
         width, height = camera.max_size  # the driver picks the nearest size that it has
         return options | {"video_size": f"{width}x{height}"}
     options["protocol_whitelist"] = PROTOCOLS[scheme]
+    if scheme.startswith("http"):
+        options["max_redirects"] = "0"
     if scheme == "https":  # a server with several names must hear its own, not the tunnel's
         options["headers"] = f"Host: {url.netloc}\r\n"
     if scheme == "rtmps":
         application = "/".join(url.path.split("/")[1:-1][:2]) or url.path[1:]
         options["rtmp_tcurl"] = f"rtmps://{url.netloc}/{application}"
     if not scheme.startswith("rtsp"):
-        return options | {"format_whitelist": STREAM_FORMATS, "max_redirects": "0"}
+        return options | {"format_whitelist": STREAM_FORMATS}
     either = "udp" if udp else "tcp+udp"
     transport = either if camera.transport == "auto" else camera.transport
     return options | {

@@ -86,7 +86,7 @@ class Pins:
             self.save(address, self._remembered[address])
         except OSError as error:
             log.warning(
-                "the certificate of %s is pinned only until edged stops: %s: %s",
+                "the certificate of %s is pinned only in memory: %s: %s",
                 *(address, self.folder, error.strerror),
             )
 

@@ -212,6 +212,15 @@ def test_the_config_is_accepted_holds_no_password_and_is_not_overwritten(server,
     ]
 
 
+def test_an_open_broker_gets_no_commands_and_the_way_to_allow_them(tmp_path, toy_clip):
+    done = edged("init", toy_clip, "--broker", "127.0.0.1", cwd=tmp_path)
+    assert "arming over MQTT is off" in done.stdout
+    path = tmp_path / "edged.yaml"
+    assert not load_config(path).config.mqtt.takes_commands
+    path.write_text(path.read_text().replace("# commands:", "commands:"))
+    assert load_config(path).config.mqtt.takes_commands
+
+
 @pytest.mark.parametrize("output", ["", "edged.secrets", "a\nb.yaml"])
 def test_an_output_that_cannot_be_a_config_is_refused_first(output):
     done = CliRunner().invoke(init.command, ["/missing.mp4", "--output", output])

@@ -86,6 +86,19 @@ def test_a_refused_event_is_kept_and_holds_up_no_other(state, receiver):
         eventually(lambda: backlog(publish) == 0 and not publish.statistics()["problems"])
 
 
+def test_refused_events_from_an_earlier_run_take_turns(state, receiver, monkeypatch):
+    monkeypatch.setattr("edged.outputs.outbox.outbox.READ_AHEAD", 1)
+    monkeypatch.setattr("edged.outputs.webhook.courier.RETRY_REFUSED_AFTER", 0.0)
+    with publishing(state, None, webhook={"url": f"http://127.0.0.1:{free_port()}"}) as publish:
+        publish.store(events := alarms(2, "porch") + alarms(1))
+        publish.wait_until_safe(events)
+    receiver.answer = lambda post: 422 if b"porch" in post.body else 200
+    with publishing(state, None, webhook={"url": receiver.url}):
+        eventually(lambda: len(receiver.posts) > 8)
+        receiver.answer = lambda post: 200
+        assert set(ids(receiver.wait_for_events(3))) == set(ids(events))
+
+
 def test_a_hung_webhook_holds_up_no_alarm_and_the_broker_hears_of_its_losses(
     state, broker, subscriber, receiver
 ):

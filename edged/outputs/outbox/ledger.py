@@ -68,7 +68,9 @@ class Ledger:
     def note_read(self, position: int, letters: list[Letter]) -> None:
         """These are the first stored letters after the position that have not been dealt with."""
         self._read_ahead = {each.id: each for each in letters if each.id not in self.unremoved}
-        self._read_span = range(position, letters[-1].position if letters else self._copied_after)
+        self._read_span = range(position, letters[-1].position if letters else position)
+        if not letters:
+            self._copied_after = min(self._copied_after, position)
 
     @property
     def _stored(self) -> int:
