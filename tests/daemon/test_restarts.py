@@ -62,7 +62,9 @@ def test_alarms_of_an_outage_outlive_a_killed_daemon(start, tmp_path, broker, he
     config = {"mqtt": {"port": broker.port}, "detector": "motion", "cameras": {"yard": camera}}
     broker.stop()
     daemon = start(config)
-    daemon.wait_for(lambda s: daemon.worker("publish", s)["statistics"].get("backlog", 0) >= 3)
+    # Three alarms, and the outage's own fault.
+    daemon.wait_for(lambda s: daemon.worker("publish", s)["statistics"].get("backlog", 0) >= 4)
+    daemon.wait_for(lambda s: not s["events"]["unstored"])
     processes = daemon.processes()
     daemon.process.kill()
     eventually(lambda: all(map(is_gone, processes)))
