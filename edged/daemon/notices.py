@@ -22,6 +22,7 @@ class Front:
     raise_event: Callable[..., None] = lambda *_, **__: None
     commands_for: Callable[[str], Commands] = lambda _: {}
     """By the name of the worker that asks."""
+    state_dir: str | None = None
 
 
 class Notices:

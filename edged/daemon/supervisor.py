@@ -80,7 +80,9 @@ class Supervisor:
         self._systemd_waits = True
         self._summary = ""
         self._presence: dict[str, Presence] = {}
-        front = Front(self._raise, lambda worker: self._commands(ASKERS.get(worker, worker)))
+        front = Front(
+            self._raise, lambda worker: self._commands(ASKERS.get(worker, worker)), str(state_dir)
+        )
         crew = self._crew = Crew(plan, self._on_fault, front, deadlines=True)
         resources.callback(crew.close)
         crew.loop.on_signal(signal.SIGTERM, lambda: self._request_stop("SIGTERM"))

@@ -85,7 +85,7 @@ def _arming(
         **_flag(state, "value_json.armed and not value_json.silenced or value_json.arming"),
         **_attributes(state, "arming"),
     }
-    if not settings.commands:
+    if not settings.takes_commands:
         yield Entity("binary_sensor", ("armed",), fields, needs_online)
     else:
         yield Entity(
