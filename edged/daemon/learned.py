@@ -1,4 +1,4 @@
-"""Keeps what stages have learned about each camera's view across restarts of the daemon."""
+"""Keeps what stages remember of each camera across restarts of the daemon."""
 
 from __future__ import annotations
 
@@ -16,70 +16,78 @@ from edged.stages.per_camera import view_of
 
 log = logging.getLogger(__name__)
 
-FILE_NAME = "learned.json"
 LEARNED_VERSION = 1
-SAVE_INTERVAL_S = 600.0  # spares the flash; the first news is saved at once
 
 
-class _Camera(msgspec.Struct):
+class _Memory(msgspec.Struct):
     view: str
     """A digest, since a source's address may hold a token."""
-    checkpoints: dict[str, bytes]
-    """By the kind of stage."""
+    state: bytes
 
 
 class _Stored(Versioned):
-    cameras: dict[str, _Camera] = {}
+    cameras: dict[str, _Memory] = {}
+
+
+class _NodeFile:
+    """Each node has its own, so that small and frequent news rewrites nothing large."""
+
+    def __init__(self, path: Path) -> None:
+        self.file, self.stored = StateFile(path), _Stored(LEARNED_VERSION)
+        self.saved_at, self.due_at = -math.inf, math.inf
+        try:
+            self.stored = self.file.read(self.stored)
+        except UNREADABLE as error:
+            log.warning("%s cannot be read, so what it held starts afresh: %s", path, error)
 
 
 class Learned:
-    """Holds the checkpoints of the stages that are `persistent`."""
-
     def __init__(self, state_dir: Path, plan: Plan, dispatcher: Dispatcher) -> None:
-        self._file = StateFile(state_dir / FILE_NAME)
-        self._dispatcher = dispatcher
-        self._saved_at = -math.inf
-        self._stored = _Stored(LEARNED_VERSION)
-        try:
-            self._stored = self._file.read(self._stored)
-        except UNREADABLE as error:
-            log.warning("%s cannot be read, so cameras learn afresh: %s", self._file.path, error)
-        for name, lane in dispatcher.lanes.items():
-            known = self._stored.cameras.get(name)
-            if known and known.view == _digest(plan, name):
-                for node, kind in _persistent(plan).items():
-                    if kind in known.checkpoints:
-                        lane.record.checkpoints[node] = known.checkpoints[kind]
+        self._lanes = dispatcher.lanes
+        self._nodes = {
+            node: _NodeFile(state_dir / f"learned-{node.replace('/', '.')}.json")
+            for node in plan.graph.nodes
+        }
+        for node, kept in self._nodes.items():
+            for camera, memory in kept.stored.cameras.items():
+                if camera in self._lanes and memory.view == _digest(plan, camera):
+                    self._lanes[camera].record.memories[node] = memory.state
 
     @property
     def warning(self) -> str | None:
-        error = self._file.error
-        return error and f"what the cameras have learned will not survive a restart: {error}"
+        error = next(filter(None, (kept.file.error for kept in self._nodes.values())), None)
+        return error and f"counts and learned views will not survive a restart: {error}"
 
     def review(self, plan: Plan, now: float) -> None:
-        if now - self._saved_at >= SAVE_INTERVAL_S and self._gather(plan):
-            self._saved_at = now
-            self._file.save(self._stored)
+        for lane in self._lanes.values():
+            while lane.record.save_intervals:
+                node, interval = lane.record.save_intervals.popitem()
+                kept = self._nodes[node]
+                kept.due_at = min(kept.due_at, kept.saved_at + interval)
+        for node, kept in self._nodes.items():
+            if now >= kept.due_at:
+                self._gather(plan, node)
+                kept.saved_at, kept.due_at = now, math.inf
+            kept.file.save(kept.stored)
+
+    def save_again(self) -> None:
+        for kept in self._nodes.values():
+            kept.file.unsaved = bool(kept.stored.cameras)
 
     def close(self, plan: Plan) -> None:
-        self._gather(plan)
-        self._file.close(self._stored)
+        for node, kept in self._nodes.items():
+            self._gather(plan, node)
+            kept.file.close(kept.stored)
 
-    def _gather(self, plan: Plan) -> bool:
-        """Returns whether anything is unsaved."""
-        cameras, nodes = {}, _persistent(plan)
-        for name, lane in self._dispatcher.lanes.items():
-            held = lane.record.checkpoints
-            if checkpoints := {kind: held[node] for node, kind in nodes.items() if node in held}:
-                cameras[name] = _Camera(_digest(plan, name), checkpoints)
-        if cameras != self._stored.cameras:
-            self._stored, self._file.unsaved = _Stored(LEARNED_VERSION, cameras), True
-        return self._file.unsaved
-
-
-def _persistent(plan: Plan) -> dict[str, str]:
-    nodes = plan.graph.nodes
-    return {name: plan.kind(name) for name, node in nodes.items() if node.stage.persistent}
+    def _gather(self, plan: Plan, node: str) -> None:
+        kept = self._nodes[node]
+        cameras = {
+            name: _Memory(_digest(plan, name), lane.record.memories[node])
+            for name, lane in self._lanes.items()
+            if node in lane.record.memories
+        }
+        if cameras != kept.stored.cameras:
+            kept.stored, kept.file.unsaved = _Stored(LEARNED_VERSION, cameras), True
 
 
 def _digest(plan: Plan, camera: str) -> str:

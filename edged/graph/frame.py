@@ -31,6 +31,7 @@ class Remarks:
     counts: Counter[str] = field(default_factory=Counter)
     attention: Attention = Attention.IDLE
     checkpoint: bytes | None = None
+    memory: tuple[bytes, float] | None = None
     degraded: bool = False
     picture_times: list[float] = field(default_factory=list)
 
@@ -84,6 +85,10 @@ class Frame:
     def checkpoint(self, state: bytes) -> None:
         """Keep this camera's state outside the process, for `Stage.restore` after a crash."""
         self.remarks.checkpoint = bytes(state)
+
+    def remember(self, state: bytes, interval: float) -> None:
+        """Keep this on disk for `Stage.recall`, waiting `interval` seconds after the last write."""
+        self.remarks.memory = bytes(state), float(interval)
 
     def keep_pictures(self, times: list[float]) -> None:
         """Keep the pictures of these stream times for one more frame. This one's may be new.

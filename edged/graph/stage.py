@@ -47,8 +47,6 @@ class Stage:
     """Replicas divide each frame's items (`frame.share`), not the cameras."""
     expendable: ClassVar[bool] = False
     """Under overload the stage is skipped, so that alarms stay on time."""
-    persistent: ClassVar[bool] = False
-    """Its checkpoints outlive the daemon, so `restore` must read those of earlier releases."""
     shared_bytes: int = 0
     """Room for `frame.allocate` in every slot. Read after `configure`."""
     liaison: Liaison = Liaison()
@@ -62,6 +60,9 @@ class Stage:
 
     def setup(self) -> None:
         """Load what the stage needs, in the process that will run it."""
+
+    def recall(self, camera: str, state: bytes) -> None:
+        """Take up the last `frame.remember`, perhaps an earlier release's, before `restore`."""
 
     def restore(self, camera: str, state: bytes) -> None:
         """Take up a crashed predecessor's last `frame.checkpoint`, after `setup`."""

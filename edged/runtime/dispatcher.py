@@ -120,6 +120,8 @@ class Dispatcher:
             job.lane.record.readings.update(reply.readings)
             if reply.checkpoint is not None:
                 job.lane.record.checkpoints[seat.node.name] = reply.checkpoint
+            if reply.memory is not None:
+                job.lane.record.remember(seat.node.name, *reply.memory)
         job.picture_times += reply.picture_times
         job.events += reply.events
         for event in reply.events:

@@ -113,6 +113,9 @@ class CameraRecord:
     order: Order | None = None
     readings: dict[str, Any] = field(default_factory=dict)
     checkpoints: dict[str, bytes] = field(default_factory=dict)
+    memories: dict[str, bytes] = field(default_factory=dict)
+    save_intervals: dict[str, float] = field(default_factory=dict)
+    """By node: what outlives the daemon, and how long its news may wait after the last write."""
     recent_delay: float = 0.0
     """Seconds from a frame's arrival in its slot to the end of the graph."""
     stream_time: float = 0.0
@@ -130,10 +133,15 @@ class CameraRecord:
         # The rate holds until the next frame is due, and then falls.
         return min((len(times) - 1) / (times[-1] - times[0]), len(times) / (now - times[0]))
 
+    def remember(self, node: str, state: bytes, interval: float) -> None:
+        self.memories[node] = state
+        self.save_intervals[node] = min(self.save_intervals.get(node, interval), interval)
+
     def forget_scene(self) -> None:
         """The camera shows something else now, so its stages and its clock start afresh."""
         self.readings.clear()
         self.checkpoints.clear()
+        self.memories.clear()
         self.arrived_at = None
 
 

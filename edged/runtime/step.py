@@ -72,6 +72,7 @@ class Step:
             checkpoint=remarks.checkpoint,
             degraded=remarks.degraded,
             picture_times=remarks.picture_times,
+            memory=remarks.memory,
         )
         if value is not None:
             self._check_type(value)

@@ -72,3 +72,4 @@ class Reply(msgspec.Struct, array_like=True, tag=True):
     checkpoint: bytes | None = None
     degraded: bool = False
     picture_times: list[float] = []
+    memory: tuple[bytes, float] | None = None

@@ -31,6 +31,7 @@ from edged.vision.search import Search
 from edged.vision.tracking.sightings import STRONG
 from edged.vision.tracks import Tracks
 
+SAVE_INTERVAL = 600.0  # seconds between writes of what the close-ups have taught
 IGNORED_SCORE = 0.4  # from which something of a label that is not tracked explains its motion
 
 
@@ -42,7 +43,6 @@ class Detect(Stage):
         "tracks": Port(Tracks, Need.FEEDBACK),
     }
     output = Detections
-    persistent = True
 
     _config: Config
 
@@ -64,7 +64,7 @@ class Detect(Stage):
         ways = choices(config.detector, config.model_folder, liaison.replica)
         self._chain = Chain(ways, _loader(config), liaison, config.detector.retry_interval)
 
-    def restore(self, camera: str, state: bytes) -> None:
+    def recall(self, camera: str, state: bytes) -> None:
         if camera in self._config.cameras:
             self._namings[camera].restore(state)
 
@@ -171,7 +171,7 @@ class Detect(Stage):
                 found.scores = np.hstack([found.scores, named.scores])
                 found.labels.append(detector.labels[named.classes[0]])
         if naming.unsaved:
-            frame.checkpoint(naming.snapshot())
+            frame.remember(naming.snapshot(), SAVE_INTERVAL)
 
 
 def _lay_out(tiles: list[Tile] | None, size: Size, detectors: Detectors) -> tuple[Detector, Mosaic]:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import msgspec
+
 from edged.config.camera import Camera
 from edged.config.perception import MOTION_DETECTOR, MOTION_LABEL
 from edged.config.schema import Config
@@ -25,6 +27,15 @@ from edged.vision.tamper import TamperWatch
 from edged.vision.tracks import Track, Tracks
 
 CHECKPOINT_SECONDS = 30.0  # how old a view a restarted gate may compare with
+SAVE_SECONDS = 1800.0  # the same for a restarted daemon; each write wears the flash
+STALE_SECONDS = 7200.0  # after which the light alone would make a sound view look tampered with
+MEMORY_VERSION = 1
+
+
+class _Memory(msgspec.Struct):
+    version: int
+    wall_time: float
+    watch: bytes
 
 
 class Gate(Stage):
@@ -67,6 +78,12 @@ class Gate(Stage):
         for learned in self._learned.values():
             learned.close()
         self._loader.shutdown(wait=False, cancel_futures=True)
+
+    def recall(self, camera: str, state: bytes) -> None:
+        memory = msgspec.msgpack.decode(state, type=_Memory)
+        if camera in self._cameras and memory.version <= MEMORY_VERSION:
+            guard = self._guards[camera]
+            guard.watch, guard.seen_at = TamperWatch.from_snapshot(memory.watch), memory.wall_time
 
     def restore(self, camera: str, state: bytes) -> None:
         if camera in self._cameras:
@@ -172,10 +189,14 @@ class _Guard:
 
     def __init__(self) -> None:
         self.watch = TamperWatch()
+        self.seen_at: float | None = None
+        """The Unix time of a view that was recalled, until the first picture."""
         self._saved_at = -math.inf
 
     def check(self, frame: Frame, picture: Picture, small: Pixels, enabled: bool) -> None:
-        before = self.watch.reason
+        before, seen_at, self.seen_at = self.watch.reason, self.seen_at, None
+        if seen_at is not None and not before and frame.wall_time - seen_at > STALE_SECONDS:
+            self.watch = TamperWatch()
         if enabled:
             self.watch.update(frame.time, picture, small)
         elif before or self._saved_at > -math.inf:  # a reload has just turned the watch off
@@ -186,7 +207,10 @@ class _Guard:
             frame.emit("tamper", state=state, reason=reason or before)
         if reason != before or (enabled and frame.time - self._saved_at >= CHECKPOINT_SECONDS):
             frame.report("tamper", reason)
-            frame.checkpoint(self.watch.snapshot())
+            snapshot = self.watch.snapshot()
+            frame.checkpoint(snapshot)
+            memory = msgspec.msgpack.encode(_Memory(MEMORY_VERSION, frame.wall_time, snapshot))
+            frame.remember(memory, 0 if reason != before else min(frame.time / 2, SAVE_SECONDS))
             self._saved_at = frame.time
 
 

@@ -22,6 +22,9 @@ from edged.vision.tracking.tracker import Tracker
 from edged.vision.tracks import Tracks
 
 CHECKPOINT_INTERVAL = 1.0  # seconds; a restarted tracker can still find who has walked on so far
+COUNTS_INTERVAL = (
+    10.0  # seconds between writes of the counts, and so the most that a power cut takes
+)
 
 
 class _Checkpoint(msgspec.Struct, array_like=True):
@@ -63,6 +66,10 @@ class TrackStage(Stage):
             fps = config.cameras[name].fps
             state.rules.configure(_rules(config, name), config.timezone, fps, self._refinements)
             state.mask(config.cameras[name].masks)
+
+    def recall(self, camera: str, state: bytes) -> None:
+        if camera in self._config.cameras:
+            self._cameras[camera].rules.load_counts(state)
 
     def restore(self, camera: str, state: bytes) -> None:
         if camera not in self._config.cameras:
@@ -115,6 +122,8 @@ class TrackStage(Stage):
     def _save(self, frame: Frame, state: _CameraState, tracks: Tracks) -> None:
         """Save at once what must not happen twice, and the rest now and then."""
         remarks, ids = frame.remarks, state.tracker.ids_given
+        if "counts" in remarks.readings:
+            frame.remember(state.rules.saved_counts(), COUNTS_INTERVAL)
         urgent = remarks.events or "counts" in remarks.readings or ids != state.saved_ids
         followed = any(track.id or not track.unnamed for track in tracks.items)
         state.unsaved = state.unsaved or followed

@@ -79,7 +79,10 @@ class Naming:
         return msgspec.msgpack.encode(self._learned)
 
     def restore(self, snapshot: bytes) -> None:
-        self._learned = msgspec.msgpack.decode(snapshot, type=_Learned)
+        learned = msgspec.msgpack.decode(snapshot, type=_Learned)
+        if learned.version > STATE_VERSION:
+            raise ValueError("the learned views are from a newer edged")
+        self._learned = learned
 
     def plan(
         self, time: float, size: Size, tracks: Tracks | None, room: int, found: Boxes

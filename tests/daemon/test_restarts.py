@@ -1,7 +1,14 @@
 """What survives the death of the tracker, and of the whole daemon."""
 
+import base64
+import json
 import os
+import shutil
 import signal
+
+import msgspec
+import numpy as np
+import pytest
 
 from tests.support import footage
 from tests.support.daemon import eventually, is_gone, write_config
@@ -76,3 +83,61 @@ def test_alarms_of_an_outage_outlive_a_killed_daemon(start, tmp_path, broker, he
     stored = heard.wait_for_events(3, rule="gate")
     assert all(event["late"] for event in stored)
     assert [sum(event["counts"].values()) for event in stored[:3]] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL])
+def test_line_counts_go_on_after_a_restart_unless_the_line_has_moved(start, tmp_path, blow):
+    lines = [{"name": name, "type": "line", "points": [[0.5, 0], [0.5, 1]]} for name in "ab"]
+    camera = toy_camera(draw_clip(tmp_path / "walk.avi"), rules=lines)
+    config = {"detector": "motion", "cameras": {"yard": camera}}
+
+    def counts(status):
+        readings = status["cameras"]["yard"]["readings"]
+        return {name: sum(each.values()) for name, each in readings.get("counts", {}).items()}
+
+    daemon = start(config)
+    before = counts(daemon.wait_for(lambda status: counts(status).get("a", 0) >= 1))
+    file = daemon.state_dir / "learned-track.json"
+    if blow == signal.SIGKILL:
+        eventually(lambda: file.exists() and stored_counts(file)["a"] >= before["a"], 30)
+    processes = daemon.processes()
+    daemon.process.send_signal(blow)
+    eventually(lambda: all(map(is_gone, processes)))
+
+    camera["masks"] = [[[0, 0], [1, 0], [1, 1], [0, 1]]]  # so that nothing more is counted
+    lines[1]["points"] = [[0.4, 0], [0.4, 1]]
+    after = counts(start(config).wait_for(counts))
+    assert after["a"] >= before["a"]
+    assert after["b"] == 0
+
+
+def stored_counts(file):
+    state = base64.b64decode(json.loads(file.read_text())["cameras"]["yard"]["state"])
+    lines = msgspec.msgpack.decode(state)["lines"]
+    return {name: sum(counts.values()) for name, (_, counts) in lines.items()}
+
+
+def test_a_covered_camera_stays_covered_through_a_restart_until_it_sees_again(start, tmp_path):
+    clear = footage.video("clear", lambda: footage.still(street(), 30))
+    covered = footage.video(
+        "covered",
+        lambda: footage.during(footage.still(street(), 60), 4, 60, np.zeros_like),
+    )
+    black = footage.video("black", lambda: footage.still(np.zeros_like(street()), 30))
+    source = tmp_path / "camera.mp4"
+    config = {"detector": "motion", "cameras": {"yard": {"source": source, "fps": 3}}}
+
+    def restarted_on(clip):
+        shutil.copy(clip, source)
+        return start(config)
+
+    def tamper(status):
+        return status["cameras"]["yard"]["readings"].get("tamper", "unknown")
+
+    daemon = restarted_on(covered)
+    daemon.wait_for(lambda status: tamper(status) == "covered")
+    assert daemon.stop() == 0
+    daemon = restarted_on(black)
+    assert tamper(daemon.wait_frames(12)) == "covered"
+    assert daemon.stop() == 0
+    restarted_on(clear).wait_for(lambda status: tamper(status) is None)

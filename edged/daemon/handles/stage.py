@@ -80,6 +80,8 @@ class StageHandle(Handle):
         for camera in self._dispatcher.lanes:
             self.attach(camera)
         for lane in self._dispatcher.cameras_of(self.seat):
+            if (state := lane.record.memories.get(self.seat.node.name)) is not None:
+                self.send(Restore(lane.name, state, remembered=True))
             if (state := lane.record.checkpoints.get(self.seat.node.name)) is not None:
                 self.send(Restore(lane.name, state))
         self.seat.fill()
@@ -103,6 +105,7 @@ class StageHandle(Handle):
         if since_last < 2 * ONE_CAMERA_RESTART_S:
             # A fresh process did not help, so the fault may lie in what it was handed.
             lane.record.checkpoints.pop(self.seat.node.name, None)
+            lane.record.memories.pop(self.seat.node.name, None)
             lane.feedback = {}
         self._broke_down_at = now
         self.kill(Fault("stage_failed", breakdown))

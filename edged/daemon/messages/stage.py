@@ -28,3 +28,5 @@ class Attach(Message):
 class Restore(Message):
     camera: str
     state: bytes
+    remembered: bool = False
+    """It is what the stage gave to `remember`, and not its checkpoint."""

@@ -42,9 +42,9 @@ def _serve(session: Session, stage: Stage, step: Step) -> None:
                 session.send(step.run(message, rings[message.stamp.camera]))
             case Attach(camera, layout):
                 rings[camera] = session.take_ring(layout)
-            case Restore(camera, state):
+            case Restore(camera, state, remembered):
                 try:
-                    stage.restore(camera, state)
+                    (stage.recall if remembered else stage.restore)(camera, state)
                 except Exception:  # better to start afresh than to crash at every restart
                     log.exception("the state of camera %s could not be restored", camera)
             case Configure(config):

@@ -23,6 +23,7 @@ from edged.vision.tracks import Tracks
 DEFAULT_RULE = ObjectRule(name="object")
 CUT_SECONDS = 5.0  # a longer gap between frames is a cut stream...
 CUT_FRAMES = 3  # ...unless the camera is analysed so seldom that it is fewer frames than this
+COUNTS_VERSION = 1
 
 
 class Alarm(NamedTuple):
@@ -41,6 +42,12 @@ class _Record(msgspec.Struct):
 class _Memory(msgspec.Struct):
     scene: Scene | None = None
     records: dict[str, _Record] = {}
+
+
+class _SavedCounts(msgspec.Struct):
+    version: int
+    lines: dict[str, tuple[str, dict[str, int]]]
+    """By name: the line's shape, and its counts."""
 
 
 class _Entry(NamedTuple):
@@ -123,6 +130,21 @@ class RuleBook:
     @property
     def picture_times(self) -> list[float]:
         return [time for entry in self._entries for time in entry.watcher.picture_times]
+
+    def saved_counts(self) -> bytes:
+        records = self._memory.records
+        lines = {name: (records[name].shape, counts) for name, counts in self.counts.items()}
+        return msgspec.msgpack.encode(_SavedCounts(COUNTS_VERSION, lines))
+
+    def load_counts(self, data: bytes) -> None:
+        """Those of the lines that have kept their name, points and anchor."""
+        saved = msgspec.msgpack.decode(data, type=_SavedCounts)
+        if saved.version > COUNTS_VERSION:
+            raise ValueError("the counts are from a newer edged")
+        for name, (shape, counts) in saved.lines.items():
+            record = self._memory.records.get(name)
+            if record and record.shape == shape and isinstance(record.state, LineState):
+                record.state.counts.update({"in": counts["in"], "out": counts["out"]})
 
     def overlook(self, keys: Collection[int]) -> None:
         """These tracks are about to end, though nobody has left."""
