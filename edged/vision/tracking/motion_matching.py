@@ -24,6 +24,7 @@ LEAST_STIR = 0.04  # of a box; less motion in it is noise
 REACH = 1.5  # standard deviations by which a box is moved to meet a blob
 FARTHEST = 1.2  # spans; the most of that
 WHOLE = 0.35  # intersection over union from which a blob is all of its object
+AT_SIDE = 0.03  # box heights from the picture's side
 STOPPED = 0.45  # the same for a blob that has stopped changing
 PART = 0.6  # of a blob lies in the box of the object that it is a part of
 LEAST_PART = 0.03  # of that box
@@ -104,8 +105,10 @@ class MotionEvidence:
         return list(map(tuple, blobs.tolist()))
 
     def _find(self, row: int, life: Life, box: Floats, error: float, slow: bool) -> Carry | None:
-        walking = not (slow or life.unnamed) and life.agility == 1
-        if walking and intersections(_with_margin(box[None]), self._on_the_move).any():
+        on_foot = not life.unnamed and life.agility == 1
+        if on_foot and min(box[0], self._size[0] - box[2]) < AT_SIDE * (box[3] - box[1]):
+            return None  # it is leaving, and the blob may be whoever comes in
+        if on_foot and not slow and intersections(_with_margin(box[None]), self._on_the_move).any():
             return None  # among others, its own prediction is the better guess
         fresh = life.unnamed or not life.lost or life.missed < FRESH
         whole = self._whole(row, box, error) if fresh else None
@@ -113,7 +116,9 @@ class MotionEvidence:
             return whole
         # Parts say little of where it is, so one missed look is bridged without them.
         in_need = (life.by_motion or life.missed) and not life.lost
-        return self._parts(row, box, slow) if life.moved and (slow or in_need) else None
+        if not (life.moved and (slow or in_need)):
+            return None
+        return self._parts(row, np.array(life.box) if slow else box, slow)
 
     def _whole(self, row: int, box: Floats, error: float) -> Carry | None:
         if not len(blobs := self._free):
