@@ -15,7 +15,7 @@ from edged.outputs.payload import moment_of
 MAX_WAITING_LINES = 1000
 
 _NOT_LISTED = {
-    *("version", "id", "node", "stream_time", "box", "score"),
+    *("version", "id", "node", "stream_time", "picture_time", "box", "score"),
     *("time", "camera", "type", "rule", "label", "track_id", "direction", "attributes", "message"),
 }
 """Fields that are of no use on a terminal, and those that have their own place in the line."""

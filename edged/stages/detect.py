@@ -102,7 +102,10 @@ class Detect(Stage):
                 found.ignored += map(tuple, activity.blobs[cut_off].tolist())
             return found
 
-        return self._chain.call(frame, find)
+        detections = self._chain.call(frame, find)
+        if detections is not None and activity is not None:
+            detections.camera = activity.camera
+        return detections
 
     @property
     def _only_motion(self) -> bool:
@@ -141,7 +144,9 @@ class Detect(Stage):
         if len(others.scores):
             ignored += sift(others, mosaic, kinds).found.boxes.tolist()
         regions = as_boxes(mosaic.regions)
-        return Detections(found.boxes, found.scores, labels, regions, None, [*map(tuple, ignored)])
+        return Detections(
+            found.boxes, found.scores, labels, regions, ignored=[*map(tuple, ignored)]
+        )
 
     def _look_closer(
         self,

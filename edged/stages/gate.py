@@ -162,7 +162,8 @@ class _Lookout:
             verdict = ask()
         pan = self._model.pan
         # After a pan, the rules do not wait for the tamper watch to be sure.
-        turned = tamper.reason == "turned" or (self._view != "steady" and tamper.sees_another_view)
+        turned = tamper.reason == "turned" and not tamper.partly_in_place
+        turned |= self._view != "steady" and tamper.sees_another_view
         self.busy |= pan.moving
         if motion.new_scene or pan.moving or (verdict and not self.busy):
             self._patrol.request_sweep()

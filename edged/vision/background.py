@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.vision.blobs import SQUARE, Blobs, Image, ghosts
-from edged.vision.light import Light, compare_light, correlation
+from edged.vision.light import Light, compare_light
 from edged.vision.sway import Landmarks, Move
 
 LEARN_SECONDS = 3.0  # time constant outside blobs
 HOLD_SECONDS = 1.5  # a blob that has stopped is background after this long...
 TRACKED_HOLD_SECONDS = 120.0  # ...or this long, if it is a tracked object
-SAME_EDGES = 0.3  # correlation
 
 
 class Background:
@@ -60,12 +59,6 @@ class Background:
     def jolt(self, small: Image) -> float:
         """The median change since the previous picture that light does not explain."""
         return compare_light(self._sample(self.previous), self._sample(small)).error
-
-    def resembles(self, small: Image) -> bool:
-        """Whether the previous picture has its edges where this one has, whatever the light."""
-        edges = (cv2.morphologyEx(i, cv2.MORPH_GRADIENT, SQUARE) for i in (self.previous, small))
-        before, now = map(self._sample, edges)
-        return correlation(before, now) > SAME_EDGES
 
     def foreground(self, small: Image, threshold: Image) -> Image:
         """A cell may take any level that its neighbours have: edges shake, and so do leaves."""

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.vision.activity import Activity
+from edged.vision.activity import Activity, CameraMotion
 
 
 class Detections(msgspec.Struct):
@@ -20,6 +20,7 @@ class Detections(msgspec.Struct):
     """M x 4 regions. Outside them, the lack of a detection is no evidence."""
     activity: Activity | None = None
     """What the gate saw, so that the tracker can follow what the model does not recognise."""
+    camera: CameraMotion = CameraMotion()
     ignored: list[tuple[float, float, float, float]] = []
     """Objects that are masked, or of a label that is not tracked. Their motion is no news."""
 

@@ -52,12 +52,6 @@ def median(values: Floats) -> float:
     return float(np.partition(values, middle)[middle])
 
 
-def correlation(first: Floats, second: Floats) -> float:
-    """1 if two samples show one thing, whatever the brightness and contrast; 0 if one is flat."""
-    first, second = first - first.mean(), second - second.mean()
-    return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-6))
-
-
 def _judged(gain: float, offset: float, errors: Floats) -> Light:
     errors = np.sort(errors)
     return Light(gain, offset, float(errors[len(errors) // 2]), float(errors[len(errors) // 4]))

@@ -31,10 +31,11 @@ MAX_FLUTTER = 8.0  # grey levels; keeps a clear object visible in front of any t
 FLUTTER_SECONDS = 6.0  # time constant
 
 # Any of these makes the picture another scene, and the background is learned afresh.
-UPHEAVAL_SHARE = 0.6  # of the watched cells differ
+UPHEAVAL_SHARE = 0.6  # of the cells differ, masked ones too: a car may fill a gap between masks
 UPHEAVAL_JOLT = 6.0  # grey levels of sudden change that light does not explain
 UPHEAVAL_GAIN = 5.0  # times as much light, or as little, in one frame
 UPHEAVAL_SECONDS = 0.35  # for so long; a flash, or a lorry close by, leaves the scene as it was
+TRUST_SECONDS = 2.0  # for so long the new background may be a lorry, whose moves are its own
 
 RELIT_GAIN = 1.5  # light that has changed by this factor may show what was hidden
 TRACKED_IOU = 0.3
@@ -73,11 +74,11 @@ class MotionModel:
         self._cell = np.array([size[0] / width, size[1] / height] * 2, np.float32)
         self._strictness = 2 ** (1 - 2 * sensitivity)
         self._watched = watched_pixels(masks, (width, height))
-        self._watched_cells = cv2.countNonZero(self._watched)
         self._samples = _spread_over(self._watched)
         self._flutter: Image = np.zeros(small.shape, np.float32)
         self._flutter_seconds = 0.0
         self._upkeep_time = time
+        self._upheaval_ended = -math.inf
         self.pan = PanWatch(time, size)
         self._begin_scene(small)
 
@@ -94,13 +95,15 @@ class MotionModel:
         move, light = background.align(small)
         noise: Image = np.array([NOISE_FACTOR * light.noise])
         threshold = cv2.max(self._threshold, noise)
-        foreground = background.foreground(small, threshold) & self._watched
+        everywhere = background.foreground(small, threshold)
+        foreground = everywhere & self._watched
         changed_cells = cv2.countNonZero(foreground)
-        upheaval, was_moving = self._is_upheaval(small, changed_cells, light), self.pan.moving
+        upheaval, was_moving = self._is_upheaval(small, everywhere, light), self.pan.moving
         self._upheaval_since = min(self._upheaval_since, time) if upheaval else math.inf
         lasting = time - self._upheaval_since >= UPHEAVAL_SECONDS
-        cut = lasting and not background.resembles(small)
-        self.pan.update(time, None if move is None else self._in_pixels(move), cut)
+        believed = was_moving or time - self._upheaval_ended > TRUST_SECONDS
+        self.pan.update(time, self._in_pixels(move) if believed and move is not None else None)
+        self._upheaval_ended = time if lasting else self._upheaval_ended
         settled = was_moving and not self.pan.moving
         if lasting or settled:
             self._begin_scene(small)
@@ -128,9 +131,9 @@ class MotionModel:
     def _in_pixels(self, move: Move) -> Move:
         return np.column_stack([move[:, :2], move[:, 2] * self._cell[:2]])
 
-    def _is_upheaval(self, small: Image, changed_cells: int, light: Light) -> bool:
+    def _is_upheaval(self, small: Image, changed: Image, light: Light) -> bool:
         return (
-            changed_cells > UPHEAVAL_SHARE * self._watched_cells
+            cv2.countNonZero(changed) > UPHEAVAL_SHARE * changed.size
             or not 1 / UPHEAVAL_GAIN < light.gain < UPHEAVAL_GAIN
             or (light.error > UPHEAVAL_JOLT and self._background.jolt(small) > UPHEAVAL_JOLT)
         )

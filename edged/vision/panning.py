@@ -18,7 +18,6 @@ SHAKE_FACTOR = 4.0  # ...and how many times that is added to the limits
 HOME_SECONDS = 10.0  # the same with which the home follows a mast that leans
 AT_REST = 0.015  # a view that stays within this...
 SETTLE_SECONDS = 1.5  # ...for this long has stopped
-CUTS_SECONDS = 0.9  # two unrelated pictures this close together are a pan too fast to measure
 
 
 class PanWatch:
@@ -30,14 +29,14 @@ class PanWatch:
         self._centre = np.array(size) / 2
         self._pose, self._smooth, self._home, self._rest, self._step = np.zeros((5, 3))
         self._shake = 0.0
-        self._rest_since, self._cut_at = time, -math.inf
+        self._rest_since = time
         self._untold = np.eye(2, 3)
         self._has_moved = False
 
-    def update(self, time: float, move: Move | None, cut: bool) -> None:
-        """`move` is in picture pixels. `cut` says that the picture is nothing like the last."""
-        seconds, self._time = time - self._time, time
-        self._has_moved = self._has_moved or cut or move is not None
+    def update(self, time: float, move: Move | None) -> None:
+        """`move` is in picture pixels."""
+        seconds, self._time = max(time - self._time, 0.0), time
+        self._has_moved = self._has_moved or move is not None
         if not self._has_moved:
             return
         step = np.zeros(3)
@@ -51,16 +50,14 @@ class PanWatch:
         self._step, slack = step, SHAKE_FACTOR * self._shake
         self._smooth += (self._pose - self._smooth) * -math.expm1(-seconds / SMOOTH_SECONDS)
         self._home += (self._smooth - self._home) * -math.expm1(-seconds / HOME_SECONDS)
-        swept = cut and time - self._cut_at <= CUTS_SECONDS
-        self._cut_at = time if cut else self._cut_at
-        if swept or math.dist(self._smooth, self._rest) > AT_REST + slack / 2:
+        if math.dist(self._smooth, self._rest) > AT_REST + slack / 2:
             self._rest, self._rest_since = self._smooth.copy(), time
         if self.moving:
             self._home = self._smooth.copy()
             self.moving = time - self._rest_since < SETTLE_SECONDS
         else:
             panned = math.dist(self._smooth, self._home) > PANNED + slack
-            self.moving = swept or panned or math.dist(self._pose, self._home) > JERKED + slack
+            self.moving = panned or math.dist(self._pose, self._home) > JERKED + slack
 
     def take(self, state: ViewState) -> CameraMotion:
         """What has happened since the last call."""

@@ -22,6 +22,7 @@ CORNERS = 48
 MIN_CORNERS = 10
 AGREEING = 0.33  # of the corners must have moved as one...
 SPREAD = 0.4  # ...over this share of both sides, or it was a vehicle that drove off
+IN_PLACE = 0.15  # of the landmarks; a clock in the picture holds fewer
 TOLERANCE = 1.5  # cells
 FLOW_WINDOW = (11, 11)
 
@@ -61,7 +62,17 @@ class Landmarks:
         size = np.array(small.shape[::-1])
         if (np.ptp(before[agreeing.ravel() > 0], axis=0) < SPREAD * size).any():
             return None
-        return _rounded(np.asarray(move, np.float64), size / 2)
+        rounded = _rounded(np.asarray(move, np.float64), size / 2)
+        return None if rounded is None or self._partly_in_place(relit, rounded) else rounded
+
+    def _partly_in_place(self, small: Image, move: Move) -> bool:
+        """Whether many landmarks fit better unmoved, as they do beside a vehicle close by."""
+        rows, columns = np.divmod(self._cells, small.shape[1])
+        across, down = (move @ np.stack([columns, rows, np.ones_like(rows)])).round().astype(int)
+        moved = small.take(down * small.shape[1] + across, mode="clip")
+        stayed = np.abs(small.take(self._cells) - self._levels) < NOISE_LEVELS / 2
+        belied = stayed & (np.abs(moved - self._levels) > 2 * self._limits)
+        return bool(np.count_nonzero(belied) > IN_PLACE * len(belied))
 
     def _are_displaced(self, small: Image, light: Light) -> bool:
         if len(self._cells) < MIN_LANDMARKS:

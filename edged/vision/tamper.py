@@ -27,6 +27,7 @@ SAME_BLOCK = 0.45  # likeness
 MIN_LANDMARKS = 6  # blocks that usually match; with fewer, the view is too blank to judge
 MANY_LANDMARKS = 16  # with fewer, one lorry that moves could pass for the whole view
 LOST_SHARE = 0.2  # of the landmarks; with fewer matching, the view is wrong
+SOME_SHARE = 0.08  # fewer match by chance
 FOUND_SHARE = 0.4  # and with this many it is right again
 DOUBTFUL_SHARE = 0.85  # with fewer matching, see whether the view has moved as a whole
 TURNED_BY = 0.07  # of the picture's width or height
@@ -55,6 +56,9 @@ class TamperWatch:
     def __init__(self) -> None:
         self.reason: Reason | None = None
         """How the camera is tampered with, if it is."""
+        self.partly_in_place = False
+        """Whether a wrong view keeps some of the right one, as when a van stands before it."""
+        self._turned_seconds = 0.0
         self._freeze = FreezeWatch()
         self._known: View | None = None
         self._reliability: Image = np.zeros(BLOCKS[::-1], np.float32)
@@ -80,12 +84,15 @@ class TamperWatch:
         frozen = self._freeze.check(time, picture.y) and view.detail > DUSK_DETAIL
         verdict = self._judge(view, min(seconds, LEARN_SECONDS / 4))
         self._note(time, verdict, view)
+        if verdict in (None, "turned"):
+            self._turned_seconds += min(seconds, ACCEPT_SECONDS / 10)
+            self._turned_seconds *= verdict is not None
         if verdict is None:
             if frozen:
                 self.reason = self.reason or "frozen"
             elif time - self._verdict_since >= RESTORED_SECONDS:
                 self.reason = None
-        elif verdict == "turned" and time - self._verdict_since >= ACCEPT_SECONDS:
+        elif verdict == "turned" and self._turned_seconds > ACCEPT_SECONDS:
             self._adopt(view)
         elif (
             time - self._steady_since >= STEADY_SECONDS
@@ -148,6 +155,7 @@ class TamperWatch:
             self._learn(known, view, same, seconds)
             return None
         share = float(same[landmarks].mean())
+        self.partly_in_place = SOME_SHARE < share < FOUND_SHARE
         focus = float(np.median(view.sharpness[landmarks] / (known.sharpness[landmarks] + 1e-3)))
         blurred = focus < (FOUND_FOCUS if self.reason == "defocused" else LOST_FOCUS)
         if not blurred and share >= (FOUND_SHARE if self.reason else LOST_SHARE):
@@ -157,6 +165,7 @@ class TamperWatch:
                 return "turned"
             self._learn(known, view, same, seconds)
             return None
+        self.partly_in_place = self.partly_in_place and known.displacement(view) <= TURNED_BY
         return self._explain(known, view, blurred)
 
     def _explain(self, known: View, view: View, blurred: bool) -> Reason | None:

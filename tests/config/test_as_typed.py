@@ -236,3 +236,11 @@ def test_options_of_a_users_stage_are_typed_only_where_that_is_certain(load):
         "g": [1, {"h": None}],
     }
     assert config.graph["own"].options == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("no", False), ("True", True), ("any", "any"), ('"Any"', "any")]
+)
+def test_moving_is_a_switch_or_any(load, typed, meant):
+    text = f"cameras: {{a: {{source: 'rtsp://c/', rules: [{{name: o, type: object, moving: {typed}}}]}}}}"
+    assert load(text).config.cameras["a"].rules[0].moving == meant

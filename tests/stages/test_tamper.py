@@ -149,3 +149,12 @@ def test_turning_the_watch_off_ends_the_alarm_and_raises_no_more():
     camera.gate.configure(config_of(tamper=False))
     camera.show([street()] * 5 + covered)
     assert camera.events == [("tampered", "covered"), ("restored", "covered")]
+
+
+def test_a_turned_view_is_accepted_though_headlights_blind_it_now_and_then():
+    camera = Camera().show(scene("day"))
+    turned = ATTACKS["turned"](scene("day")[0])
+    for _ in range(3):
+        camera.show([turned] * round(ACCEPT_SECONDS / 10), interval=4)
+        camera.show([ATTACKS["blinded"](turned)])
+    assert camera.events == [("tampered", "turned"), ("restored", "turned")]

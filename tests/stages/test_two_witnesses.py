@@ -213,6 +213,30 @@ def test_a_crossing_counts_on_a_mast_that_shakes_and_standing_by_the_line_does_n
     assert {tracks.view for tracks in watch.tracks[2:]} == {"steady"}
 
 
+def test_a_vehicle_that_fills_the_picture_is_no_pan():
+    near = (with_pickup(street(), x, 540, 480) for x in path((0, 1400), (5, -600)))
+    watch = Watch(rules=[LINE]).run(empty(2)).run(noisy(near, 2))
+    assert watch.alarms("type") == [("line",)]
+    assert {tracks.view for tracks in watch.tracks[2:]} == {"steady"}
+
+
+def test_the_motion_detector_rests_during_a_pan_too():
+    watch = Watch({"model": "motion"}, rules=[LINE])
+    watch.run(seen_through(empty(5), path((0, 0), (2, 0), (5, 200))))
+    assert watch.readings["view"] == "moving"
+
+
+def test_someone_who_arrives_between_two_frames_and_stands_has_moved():
+    watch = Watch(rules=[ZONE]).run(empty(1)).run(still(with_person(street(), 560), 1))
+    assert watch.alarms("label", "time") == [("person", pytest.approx(1.2, abs=0.15))]
+
+
+@pytest.mark.parametrize("start", [0, 233])
+def test_a_man_who_sits_down_or_gets_up_is_one_person(start):
+    images = itertools.islice(pictures(data("sites/sitter.mp4")), start, None, 3)
+    assert Watch().run(images).alarms("label") == [("person",)]
+
+
 def test_a_bus_that_passes_parked_cars_leaves_them_their_ids():
     watch = Watch().run(pictures(data("sites/bus-passes.mp4")))
 

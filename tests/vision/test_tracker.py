@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.graph.picture import Picture
-from edged.vision.attributes import Opinion
+from edged.vision.activity import Activity
+from edged.vision.attributes import LOOKALIKE, Opinion
 from edged.vision.boxes import as_boxes, iou
 from edged.vision.detections import Detections
 from edged.vision.tracking.tracker import MOST_TRACKS, Tracker
@@ -445,3 +446,48 @@ def test_a_foreign_snapshot_is_refused():
         Tracker.from_snapshot(msgspec.msgpack.encode(saved | {"version": 99}))
     with pytest.raises(ValueError, match="not a tracker snapshot"):
         Tracker.from_snapshot(b"\xc1")
+
+
+def bicycle(x):
+    return x - 45, 255, x + 45, 320
+
+
+def test_a_rider_is_one_object_whichever_half_the_detector_shows():
+    camera, halves = Camera(), ["person", "bicycle"]
+    for step in range(40):
+        x = 60 + 13 * step
+        shown = [[0, 1], [0], [1], [1]][step // 2 % 4]
+        boxes = [(person(x), bicycle(x))[half] for half in shown]
+        camera.show(found(*boxes, label=[halves[half] for half in shown]))
+    assert [(track.id, track.label, track.rider) for track in camera.items] == [
+        (1, "bicycle", True)
+    ]
+    assert camera.tracker.ids_given == 1
+
+
+def test_someone_who_walks_past_a_parked_bicycle_does_not_ride_it():
+    camera, labels = Camera(), set()
+    for _ in range(60):
+        seen = found(*walker(camera.time).boxes, bicycle(300), label=["person", "bicycle"])
+        labels |= {(track.id, track.label) for track in camera.show(seen) if track.id}
+    assert labels == {(1, "person"), (2, "bicycle")}
+
+
+@pytest.mark.parametrize(("answer", "ids"), [("animal", []), (None, [1])])
+def test_a_small_person_who_only_fidgets_needs_the_classifier_s_consent(answer, ids):
+    camera, perched = Camera(), person(300, height=45)
+    seen = found(perched, score=0.75)
+    seen.activity = Activity(as_boxes([295, 270, 305, 285]))
+    for _ in range(30):
+        asked = camera.items and camera.items[0].doubted
+        camera.show(seen, opinions=[Opinion(0, LOOKALIKE, answer, 0.9)] if asked else ())
+    assert camera.ids == ids
+    assert [track.moved for track in camera.items if track.label == "person"] == [bool(ids)]
+
+
+def test_who_comes_out_of_a_door_is_not_who_went_in():
+    camera = Camera()
+    camera.watch(2, walker)
+    camera.watch(1.2, found())
+    camera.watch(1, lambda t: found(person(190 - 70 * (t - 3.2))))
+    assert camera.ids == [2]

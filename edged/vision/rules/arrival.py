@@ -67,6 +67,9 @@ class ArrivalWatcher(Watcher):
     def _is_ready(self, subject: Subject, moment: Moment, armed: bool) -> bool:
         track, scene = subject.track, moment.scene
         waiting = self._waiting.get(track.key)
+        if waiting is not None and not self.filter.wants(track):  # it has been given a name
+            del self._waiting[track.key]
+            return False
         if waiting is None:
             if not armed or track.lost or subject.before_cut:
                 return False

@@ -115,9 +115,10 @@ class Scene(msgspec.Struct):
     def _sight(self, subject: Subject, box: Box) -> None:
         width, height = self.plane
         across, down = width / self.size[0], height / self.size[1]
-        # The rules were drawn on the ground, and go with it when the camera shakes.
-        left, right = (float(edge - self.sway[0]) * across for edge in box[::2])
-        top, bottom = (float(edge - self.sway[1]) * down for edge in box[1::2])
+        if any(self.sway):
+            box = self._steadied(box)
+        left, right = float(box[0]) * across, float(box[2]) * across
+        top, bottom = float(box[1]) * down, float(box[3]) * down
         x = min(max((left + right) / 2, INSET), width - INSET)
         subject.box = left, top, right, bottom
         subject.height = max(bottom - top, 1.0)
@@ -125,6 +126,14 @@ class Scene(msgspec.Struct):
         subject.feet = x, min(max(bottom, INSET), height - INSET)
         subject.centre = x, min(max((top + bottom) / 2, INSET), height - INSET)
         subject.seen_at, subject.before_cut, subject.near_rule = self.now, False, False
+
+    def _steadied(self, box: Box) -> Box:
+        """The rules were drawn on the ground, which moves when the camera shakes."""
+        left, top, right, bottom = (
+            edge - sway if AT_BORDER < edge / side < 1 - AT_BORDER else edge
+            for edge, sway, side in zip(box, self.sway * 2, self.size * 2, strict=True)
+        )
+        return left, top, right, bottom
 
     def _follow_height(self, subject: Subject) -> None:
         recent = subject.recent_height or subject.height

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.graph.picture import Picture
-from edged.vision.light import correlation
 from edged.vision.tracking.kalman import Floats
 
 Looks = NDArray[np.float32]
@@ -143,7 +142,8 @@ def patch(picture: Picture, box: Floats) -> bytes:
 def same_patch(first: bytes, second: bytes) -> bool:
     """Whether two thumbnails show the same thing, whatever the brightness and contrast."""
     a, b = (np.frombuffer(pixels, np.uint8).astype(np.float64) for pixels in (first, second))
-    return correlation(a, b) > SAME_PATCH
+    a, b = a - a.mean(), b - b.mean()
+    return bool(a @ b > SAME_PATCH * np.sqrt((a @ a) * (b @ b)))
 
 
 def _grid(

@@ -22,7 +22,7 @@ class _Failures(msgspec.Struct, array_like=True):
     length: float
 
     def left_at(self, time: float) -> float:
-        return self.count * math.exp((self.time - time) / FADE_SECONDS)
+        return self.count * math.exp(min(self.time - time, 0) / FADE_SECONDS)
 
 
 class Clutter(msgspec.Struct, array_like=True):

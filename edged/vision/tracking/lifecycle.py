@@ -76,6 +76,8 @@ STIR_MEMORY = 0.8
 NUDGE = 0.1
 FAR = 1.0
 """Spans that count as a move: for a box that is a blob, and for one with no motion in it."""
+SELDOM = 0.4
+"""Seconds between two looks."""
 CARRIED_STILL = 60.0
 """Seconds without the model for which motion keeps a track in one place. It may be leaves."""
 MOVER_PATIENCE = 0.45
@@ -93,6 +95,8 @@ class Stirring(NamedTuple):
     """Most of the box is in motion, perhaps as one of a group."""
     within: bool = False
     """Something inside it moves."""
+    fresh: bool = False
+    """It stands still where the background has nothing like it."""
 
 
 class Life(msgspec.Struct, array_like=True):
@@ -246,14 +250,16 @@ class Life(msgspec.Struct, array_like=True):
         if motion is None:
             self.moved = shift >= ROAM or not rigid
             return
-        own, covered, within = motion
+        own, covered, within, fresh = motion
         near = NUDGE if rigid else ROAM
         if shift >= (near if own else 2 * near if covered else FAR):
             self.travel = max(self.travel, shift)
-        arriving = own or ((within or covered) and shift >= NUDGE / 3)
+        arriving = own or fresh or ((within or covered) and shift >= NUDGE / 3)
         self.stirs = self.stirs + 1 if arriving or within else STIR_MEMORY * self.stirs
         if rigid:
-            self.moved = self.travel > 0
+            # Looks that are far apart may miss all of its way here.
+            unobserved = self.stirs == 2 and SELDOM < self.detected_at - self.born_at < REST_AFTER
+            self.moved = self.travel > 0 or (fresh and unobserved)
         elif self._is_clear and (self.travel or (arriving and self.stirs >= 2)):
             self.moved = True
         else:

@@ -14,7 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.vision.tracking.appearance import Gallery
-from edged.vision.tracking.kalman import DETECTOR_ERROR, BoxFilters, Floats, X, Y, spans
+from edged.vision.tracking.kalman import (
+    DETECTOR_ERROR,
+    X_RATE,
+    Y_RATE,
+    BoxFilters,
+    Floats,
+    X,
+    Y,
+    centred,
+    spans,
+)
 from edged.vision.tracking.kinds import kind_of
 from edged.vision.tracking.lifecycle import Life
 from edged.vision.tracking.sightings import Sightings
@@ -39,6 +49,9 @@ SCORE_GAIN = 4.5
 UNCONFIRMED_COST = 3.0
 LOST_COST = 1.0
 """Of two tracks that fit a sighting, the established one takes it."""
+TURNED_BACK_COST = 3.0
+WALKING = 0.2
+"""Who comes out of a door is seldom who just went in, at so many spans a second or more."""
 WEAK_PATIENCE = 0.7
 """Seconds missed after which only a strong detection can find a moving track again."""
 CROWD_COST = 1.5
@@ -78,12 +91,25 @@ def _gains(lives: list[Life], filters: BoxFilters, gallery: Gallery, seen: Sight
     by_sighting = SCORE_GAIN * (seen.scores - 1) - CROWD_COST * seen.crowding
     by_track = np.array([_standing_cost(life) for life in lives])
     gain = _gain_by_place(filters, seen, rows, columns) + by_sighting[columns] - by_track[rows]
+    if any(life.lost for life in lives):
+        gain -= TURNED_BACK_COST * _turned_back(lives, filters, seen, rows, columns)
     if _in_doubt(gain, rows, columns):
         by_look = LOOK_GAIN * gallery.likeness(rows, seen.looks[columns])
         gain += np.minimum(np.maximum(by_look, WORST_LOOK), BEST_LOOK)
     gains = np.full((len(lives), len(seen)), -np.inf)
     gains[rows, columns] = gain
     return gains
+
+
+def _turned_back(
+    lives: list[Life], filters: BoxFilters, seen: Sightings, rows: Indices, columns: Indices
+) -> NDArray[np.bool_]:
+    """Whether each sighting lies behind the place where its track walked out of sight."""
+    gone = np.array([life.lost for life in lives]) & (filters.speeds() > WALKING)
+    last = centred(np.array([life.box for life in lives]))[rows, :2]
+    ahead = ((seen.centred[columns, :2] - last) * filters.mean[rows, X_RATE : Y_RATE + 1]).sum(1)
+    behind: NDArray[np.bool_] = gone[rows] & (ahead < 0)
+    return behind
 
 
 def _in_doubt(gain: Floats, rows: Indices, columns: Indices) -> bool:

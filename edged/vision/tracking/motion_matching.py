@@ -51,6 +51,7 @@ class MotionEvidence:
     def __init__(self, activity: Activity, ignored: list[Box], size: tuple[int, int]) -> None:
         self._blobs = activity.blobs[:MOST_BLOBS]
         self._stopped = as_boxes(activity.stopped)
+        self._ignored = as_boxes(ignored)
         self._excuses = as_boxes([*ignored, *activity.blobs[activity.shadows].tolist()])
         self._size = size
         self._free = self._blobs
@@ -59,14 +60,13 @@ class MotionEvidence:
     def stirrings(self, boxes: Floats) -> list[Stirring]:
         """The motion in each of these boxes."""
         blobs = self._blobs
-        if not len(blobs):
-            return [Stirring()] * len(boxes)
+        fresh = (iou(boxes, self._stopped) > STOPPED).any(axis=1)
         shared, own_areas = intersections(boxes, blobs), areas(boxes)[:, None]
         modest = blobs[:, 3] - blobs[:, 1] < TALLEST * (boxes[:, 3] - boxes[:, 1])[:, None]
         own = (shared > OWN_BLOB * (own_areas + areas(blobs) - shared)).any(axis=1)
         covered = (shared * modest / own_areas).sum(axis=1) > EXPLAINED
         within = (shared * (shared > PART * areas(blobs)) / own_areas).sum(axis=1) > LEAST_STIR
-        return [Stirring(*row) for row in np.column_stack([own, covered, within]).tolist()]
+        return [Stirring(*row) for row in np.column_stack([own, covered, within, fresh]).tolist()]
 
     def explain(self, lives: list[Life], boxes: Floats) -> None:
         """Set aside the blobs of these tracks, which need none."""
@@ -112,6 +112,8 @@ class MotionEvidence:
             return None  # among others, its own prediction is the better guess
         fresh = life.unnamed or not life.lost or life.missed < FRESH
         whole = self._whole(row, box, error) if fresh else None
+        if whole and not life.unnamed and iou(as_boxes(whole.box), self._ignored).any():
+            return None  # the model has seen what this is, and that it is masked
         if whole := whole or (self._standing(row, box) if fresh and life.id else None):
             return whole
         # Parts say little of where it is, so one missed look is bridged without them.

@@ -19,6 +19,7 @@ PACE = 0.8  # ...and this many more for each second between...
 FARTHEST = 2.5  # ...up to this many
 SAME_SIZE = 1.7
 LIKENESS = 0.15  # that their looks must have for each second between: others use the same door
+UNBROKEN = 0.45  # seconds
 UNCOVERED = 0.8  # of the old box lies in the new one
 INSIDE = 0.1  # spans from the picture's border; nearer to it, objects really come and go
 WELL_INSIDE = 0.4
@@ -92,15 +93,20 @@ def _vanished_near(table: TrackTable, row: int, size: tuple[int, int]) -> list[i
         for other, life in enumerate(table.lives)
         if life.id and (distance := _distance(life, heir, size)) < 1
     }
-    gallery = table.gallery
-    return [
-        other
-        for other in sorted(distances, key=distances.__getitem__)
-        if heir.unnamed
-        or table.lives[other].unnamed
-        or gallery.likeness(np.array([other]), gallery.looks[[row]])
-        > LIKENESS * max(heir.born_at - table.lives[other].seen_at, 0)
-    ]
+    nearest = sorted(distances, key=distances.__getitem__)
+    return [other for other in nearest if _may_be_same(table, other, row)]
+
+
+def _may_be_same(table: TrackTable, row: int, heir_row: int) -> bool:
+    old, heir, gallery = table.lives[row], table.lives[heir_row], table.gallery
+    seconds = max(heir.born_at - old.seen_at, 0)
+    # Someone who gets up or bends down looks quite different, but motion has kept up.
+    unbroken = old.by_motion and not old.lost and seconds < UNBROKEN
+    if unbroken and coverage(as_boxes(old.box), as_boxes(heir.origin))[0, 0] > 2 * SAME_PLACE:
+        return True
+    if old.unnamed or heir.unnamed:
+        return True
+    return bool(gallery.likeness(np.array([row]), gallery.looks[[heir_row]]) > LIKENESS * seconds)
 
 
 def may_return(life: Life, size: tuple[int, int]) -> bool:

@@ -108,10 +108,9 @@ class Tracker:
         elapsed = self._advance(time)
         self._resize(size)
         table = self._table
-        if detections is not None and detections.activity:
-            self._camera = detections.activity.camera
-            table.follow(self._camera)
         if detections is not None:
+            self._camera = detections.camera
+            table.follow(self._camera)
             self._predict(elapsed)
             self._observe(detections, picture, opinions, elapsed)
         elif not all(life.resting for life in table.lives):

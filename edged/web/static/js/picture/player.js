@@ -113,6 +113,7 @@ export class Player {
 
   #liveness(config, status) {
     if (status?.readings.tamper) return ["bad", status.readings.tamper];
+    if ((status?.readings.view ?? "steady") !== "steady") return ["warn", "moved: rules rest"];
     if (this.#isOlderThan(config.stale_after))
       return ["idle", `asleep since ${clock(this.#last.time * 1000)}`];
     return status?.healthy ? ["good", "live"] : ["warn", "not analysed"];
