@@ -39,6 +39,12 @@ def stands_in_mask(boxes: Floats, masks: Polygons, size: tuple[int, int]) -> NDA
     return masked
 
 
+def touches_mask(boxes: Floats, masks: Polygons, size: tuple[int, int]) -> NDArray[np.bool_]:
+    """Whether the middle or either end of each box's lower edge lies in a mask."""
+    left, right = (stands_in_mask(boxes[:, [side, 1, side, 3]], masks, size) for side in (0, 2))
+    return left | right | stands_in_mask(boxes, masks, size)
+
+
 def rises_from_mask(blobs: Boxes, masks: Polygons, size: tuple[int, int]) -> NDArray[np.bool_]:
     """Whether each blob ends at a mask's edge, and so is the top of something that stands in it."""
     return stands_in_mask(blobs + as_boxes([0, 0, 0, _BELOW * size[1]]), masks, size)

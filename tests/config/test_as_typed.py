@@ -242,5 +242,6 @@ def test_options_of_a_users_stage_are_typed_only_where_that_is_certain(load):
     ("typed", "meant"), [("no", False), ("True", True), ("any", "any"), ('"Any"', "any")]
 )
 def test_moving_is_a_switch_or_any(load, typed, meant):
-    text = f"cameras: {{a: {{source: 'rtsp://c/', rules: [{{name: o, type: object, moving: {typed}}}]}}}}"
+    rule = f"{{name: o, type: object, moving: {typed}}}"
+    text = f"cameras: {{a: {{source: 'rtsp://c/', rules: [{rule}]}}}}"
     assert load(text).config.cameras["a"].rules[0].moving == meant

@@ -12,7 +12,8 @@ from edged.vision.activity import Activity
 from edged.vision.attributes import LOOKALIKE, Opinion
 from edged.vision.boxes import as_boxes, iou
 from edged.vision.detections import Detections
-from edged.vision.tracking.tracker import MOST_TRACKS, Tracker
+from edged.vision.tracking.table import MOST_TRACKS
+from edged.vision.tracking.tracker import Tracker
 
 SIZE = (640, 480)
 EVERYWHERE = (0, 0, *SIZE)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import msgspec
 
 from edged.config.perception import MOTION_LABEL
 from edged.vision.attributes import LOOKALIKE, Opinion
 from edged.vision.tracking.course import Course, transformed
-from edged.vision.tracking.kinds import PERSON, kind_of, traits_of
-from edged.vision.tracking.votes import LabelVote, PersonCheck, Poll, results
+from edged.vision.tracking.kinds import kind_of, traits_of
+from edged.vision.tracking.movement import ROAM, Look, Movement, Stirring, shift, span
+from edged.vision.tracking.votes import LabelVote, Poll, results
 from edged.vision.tracks import Box, Track
 
 NEUTRAL_SCORE = 0.38
@@ -27,8 +26,6 @@ MOST_EVIDENCE = 3.0
 """Bounds, so that a long past does not outweigh the last few seconds."""
 FRESH_LOOK = 0.05
 """Seconds. Sightings closer together than this repeat each other's mistakes, and count less."""
-ROAM = 0.25
-"""Spans from its first place at which an object has plainly moved."""
 SCORE_BLEND = 0.2
 """How much of a track's score each sighting replaces."""
 UNNAMED_SCORE = 0.5
@@ -65,38 +62,12 @@ STALE_PATCH = 60.0
 VOUCHED_STAYS = 10.0
 """Its thumbnail vouches for a parked object this many times as long as it was seen to stand."""
 
-CLEAR_SCORE = 0.72
-"""From which motion in a person's box, at two sightings, is enough to say that it is alive."""
-SMALL = 60.0
-CLEAR_SMALL_SCORE = 0.79
-"""The same for a box under so many pixels long, which the model sees as an enlarged blur."""
-STIRS = 4.0
-STIR_MEMORY = 0.8
-"""With a lower score it takes this much, of which this share is left after each calm sighting."""
-NUDGE = 0.1
-FAR = 1.0
-"""Spans that count as a move: for a box that is a blob, and for one with no motion in it."""
-SELDOM = 0.4
-"""Seconds between two looks."""
 CARRIED_STILL = 60.0
 """Seconds without the model for which motion keeps a track in one place. It may be leaves."""
 MOVER_PATIENCE = 0.45
 """Seconds unseen after which a blob without an id ends."""
 RIDER_MEMORY = 3.0
 """Seconds for which a person is a rider after the two-wheeler was last seen."""
-
-
-class Stirring(NamedTuple):
-    """The motion at one detection."""
-
-    own: bool = False
-    """A blob has about its box."""
-    covered: bool = False
-    """Most of the box is in motion, perhaps as one of a group."""
-    within: bool = False
-    """Something inside it moves."""
-    fresh: bool = False
-    """It stands still where the background has nothing like it."""
 
 
 class Life(msgspec.Struct, array_like=True):
@@ -109,8 +80,7 @@ class Life(msgspec.Struct, array_like=True):
     seen_at: float
     box: Box
     """Where it was last seen."""
-    origin: Box
-    """Where it was first seen, or last parked."""
+    movement: Movement
     place: Box
     arrived_at: float
     """The box around which it has stayed, and since when."""
@@ -126,11 +96,6 @@ class Life(msgspec.Struct, array_like=True):
     """A thumbnail of a parked object, which vouches for it when the detector fails to."""
     patched_at: float = 0.0
     polls: dict[str, Poll] = {}
-    moved: bool = False
-    travel: float = 0.0
-    """Spans from its origin, as far as motion bears them out."""
-    stirs: float = 0.0
-    check: PersonCheck = msgspec.field(default_factory=PersonCheck)
     detected_at: float = 0.0
     """When the model last saw it."""
     course: Course | None = None
@@ -143,14 +108,18 @@ class Life(msgspec.Struct, array_like=True):
 
     @classmethod
     def begin(cls, key: int, time: float, label: str, score: float, doubt: float, box: Box) -> Life:
-        life = cls(key, LabelVote(label, {label: score}), score, time, time, box, box, box, time)
+        life = cls(
+            key, LabelVote(label, {label: score}), score, time, time, box, Movement(box), box, time
+        )
         life.detected_at = time
         life._weigh(score, doubt, 1.0)
         return life
 
     @classmethod
     def begin_unnamed(cls, key: int, time: float, box: Box) -> Life:
-        life = cls(key, LabelVote(MOTION_LABEL), UNNAMED_SCORE, time, time, box, box, box, time)
+        life = cls(
+            key, LabelVote(MOTION_LABEL), UNNAMED_SCORE, time, time, box, Movement(box), box, time
+        )
         life.course = Course.begin(time, box)
         return life
 
@@ -170,17 +139,19 @@ class Life(msgspec.Struct, array_like=True):
     @property
     def doubted(self) -> bool:
         """Whether the classifier should look at it."""
-        return self.check.is_open and not (self.id and self.moved)
+        return self.movement.check.is_open and not (self.id and self.moved)
 
     @property
-    def _is_clear(self) -> bool:
-        least = CLEAR_SCORE if span(self.box) >= SMALL else CLEAR_SMALL_SCORE
-        return self.score >= least and not self.check.lookalikes
+    def moved(self) -> bool:
+        return self.movement.moved
 
-    def _is_believed(self) -> bool:
-        """Birds on a ledge and posts pass for people, but they do not walk."""
-        walks = self.travel >= (1 if span(self.box) < SMALL else ROAM)
-        return self.label.winner != PERSON or walks or self.check.passed(self.detected_at)
+    @property
+    def origin(self) -> Box:
+        return self.movement.origin
+
+    @property
+    def _look(self) -> Look:
+        return Look(self.detected_at, self.label.winner, self.score, self.box)
 
     @property
     def lost(self) -> bool:
@@ -206,12 +177,14 @@ class Life(msgspec.Struct, array_like=True):
         return self.seen_at - self.arrived_at
 
     def deserves_id(self) -> bool:
-        if self.evidence < CONFIRMING_EVIDENCE or not (self.seen_at > self.born_at or self.travel):
+        if self.evidence < CONFIRMING_EVIDENCE or not (
+            self.seen_at > self.born_at or self.movement.travel
+        ):
             return False
         # A blob that goes nowhere is a swaying branch, or the hole that something left.
         if self.label.winner == MOTION_LABEL:
             return self.roamed >= 1
-        return self._is_clear or self.moved or self._is_believed()
+        return self.moved or self.movement.is_believed(self._look)
 
     @property
     def needs_patch(self) -> bool:
@@ -228,7 +201,7 @@ class Life(msgspec.Struct, array_like=True):
         `motion` is None if nothing watches for any.
         """
         if self.roamed < 1 and self.id is None:
-            self.roamed = max(self.roamed, min(_shift(self.origin, box) / ROAM, 1.0))
+            self.roamed = max(self.roamed, min(shift(self.origin, box) / ROAM, 1.0))
         freshness = min((time - self.detected_at) / FRESH_LOOK, 1.0)
         self._weigh(score, doubt, freshness)
         self.score += SCORE_BLEND * (score - self.score)
@@ -240,30 +213,12 @@ class Life(msgspec.Struct, array_like=True):
             self.stir(motion)
         # A parked vehicle's box jumps when it takes in a neighbour. Only motion says it has left.
         held = motion is not None and self.parked and self.anchor and not self.moved
-        self._arrive(time, self.place if held and _shift(self.place, box) > REST_RADIUS else box)
+        self._arrive(time, self.place if held and shift(self.place, box) > REST_RADIUS else box)
         if self.id is not None and self.evidence < 0:
             self.lost_at = time
 
     def stir(self, motion: Stirring | None) -> None:
-        """Decide whether it has moved. A box alone also jumps when something passes in front."""
-        shift, rigid = _shift(self.origin, self.box), traits_of(self.label.winner).rigid
-        if motion is None:
-            self.moved = shift >= ROAM or not rigid
-            return
-        own, covered, within, fresh = motion
-        near = NUDGE if rigid else ROAM
-        if shift >= (near if own else 2 * near if covered else FAR):
-            self.travel = max(self.travel, shift)
-        arriving = own or fresh or ((within or covered) and shift >= NUDGE / 3)
-        self.stirs = self.stirs + 1 if arriving or within else STIR_MEMORY * self.stirs
-        if rigid:
-            # Looks that are far apart may miss all of its way here.
-            unobserved = self.stirs == 2 and SELDOM < self.detected_at - self.born_at < REST_AFTER
-            self.moved = self.travel > 0 or (fresh and unobserved)
-        elif self._is_clear and (self.travel or (arriving and self.stirs >= 2)):
-            self.moved = True
-        else:
-            self.moved = (self.travel > 0 or self.stirs >= STIRS) and self._is_believed()
+        self.movement.weigh(self._look, self.detected_at - self.born_at, motion)
 
     def carry(self, time: float, box: Box) -> None:
         """Note that motion, or what it rides, shows it where the model does not."""
@@ -286,12 +241,12 @@ class Life(msgspec.Struct, array_like=True):
             neutral = KEEPING_SCORE if traits.rigid or mover.id else NEUTRAL_SCORE
             self.evidence += traits.still_doubt + NEUTRAL_SCORE - neutral + mover.hints.get(kind, 0)
         mover.hints[kind] = max(self.evidence, 0.0)
-        self.roamed, self.travel = 1.0, max(self.travel, 1.0 if mover.id else ROAM)
-        self.moved = self.moved or self._is_clear or self._is_believed()
+        self.roamed = 1.0
+        self.movement.take_over(self._look, proven=mover.id is not None)
 
     def hear(self, opinion: Opinion, time: float, size: float) -> None:
         if opinion.attribute == LOOKALIKE:
-            self.check.add(opinion)
+            self.movement.check.add(opinion)
         else:
             self.polls.setdefault(opinion.attribute, Poll()).add(opinion, time, size)
 
@@ -329,7 +284,7 @@ class Life(msgspec.Struct, array_like=True):
     def succeed(self, old: Life) -> None:
         """Go on as the object that `old` followed."""
         self.key, self.id, self.born_at = old.key, old.id, old.born_at
-        self.moved = self.moved or old.moved
+        self.movement.moved |= old.moved
 
     def head_start(self, time: float) -> float:
         """Seconds for which a parked object may have been under way. Vehicles start slowly."""
@@ -371,14 +326,14 @@ class Life(msgspec.Struct, array_like=True):
         return time - self.seen_at > MEMORY
 
     def transform(self, scale: tuple[float, float], shift: tuple[float, float]) -> None:
-        self.box, self.origin, self.place = (
+        self.box, self.movement.origin, self.place = (
             transformed(box, scale, shift) for box in (self.box, self.origin, self.place)
         )
         if self.course:
             self.course.transform(scale, shift)
 
     def _arrive(self, time: float, box: Box) -> None:
-        if _shift(self.place, box) > REST_RADIUS:
+        if shift(self.place, box) > REST_RADIUS:
             self.place, self.arrived_at = box, time
         elif self.parked:
             self.place = _blend(self.place, box, min(time - self.seen_at, 1.0) / PLACE_MEMORY)
@@ -389,7 +344,7 @@ class Life(msgspec.Struct, array_like=True):
 
     def _park(self, parked: bool) -> None:
         if parked and self.moved and traits_of(self.label.winner).rigid:
-            self.origin, self.moved, self.travel = self.place, False, 0.0
+            self.movement = Movement(self.place)
         self.parked = parked
 
     def _weigh(self, score: float, doubt: float, freshness: float) -> None:
@@ -403,27 +358,6 @@ class Life(msgspec.Struct, array_like=True):
         self.evidence = min(max(self.evidence + support * freshness, LEAST_EVIDENCE), MOST_EVIDENCE)
 
 
-def span(box: Box) -> float:
-    return max(box[2] - box[0], box[3] - box[1])
-
-
 def _blend(old: Box, new: Box, weight: float) -> Box:
     left, top, right, bottom = (a + weight * (b - a) for a, b in zip(old, new, strict=True))
     return left, top, right, bottom
-
-
-def _shift(before: Box, after: Box) -> float:
-    """Spans by which a box has moved or grown.
-
-    It takes two edges, since one alone also moves when something passes in front.
-    """
-    left, top = after[0] - before[0], after[1] - before[1]
-    right, bottom = after[2] - before[2], after[3] - before[3]
-    grown = _agreed(right - left, bottom - top)
-    return max(_agreed(left, right), _agreed(top, bottom), grown) / span(after)
-
-
-def _agreed(first: float, second: float) -> float:
-    if first * second <= 0:
-        return 0.0
-    return abs(first if abs(first) < abs(second) else second)

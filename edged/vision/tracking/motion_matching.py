@@ -11,7 +11,8 @@ from edged.vision.activity import Activity
 from edged.vision.boxes import Floats, areas, as_boxes, coverage, intersections, iou
 from edged.vision.moving_objects import join_parts
 from edged.vision.tracking.kalman import BoxFilters
-from edged.vision.tracking.lifecycle import Life, Stirring
+from edged.vision.tracking.lifecycle import Life
+from edged.vision.tracking.movement import Stirring
 from edged.vision.tracks import Box
 
 MOST_BLOBS = 32  # the largest
@@ -40,9 +41,10 @@ class Carry(NamedTuple):
 
     row: int
     box: Box
-    whole: bool
+    whole: bool = False
     """The box is that of a blob on the move, and so a step of its course."""
-    excused: bool
+    excused: bool = False
+    """It is a shadow, is masked, or has a label that is not tracked."""
 
 
 class MotionEvidence:
@@ -51,7 +53,6 @@ class MotionEvidence:
     def __init__(self, activity: Activity, ignored: list[Box], size: tuple[int, int]) -> None:
         self._blobs = activity.blobs[:MOST_BLOBS]
         self._stopped = as_boxes(activity.stopped)
-        self._ignored = as_boxes(ignored)
         self._excuses = as_boxes([*ignored, *activity.blobs[activity.shadows].tolist()])
         self._size = size
         self._free = self._blobs
@@ -112,8 +113,6 @@ class MotionEvidence:
             return None  # among others, its own prediction is the better guess
         fresh = life.unnamed or not life.lost or life.missed < FRESH
         whole = self._whole(row, box, error) if fresh else None
-        if whole and not life.unnamed and iou(as_boxes(whole.box), self._ignored).any():
-            return None  # the model has seen what this is, and that it is masked
         if whole := whole or (self._standing(row, box) if fresh and life.id else None):
             return whole
         # Parts say little of where it is, so one missed look is bridged without them.
@@ -143,7 +142,7 @@ class MotionEvidence:
         fits = iou(box[None], self._stopped)[0]
         if not len(fits) or fits.max() < STOPPED:
             return None
-        return Carry(row, tuple(self._stopped[fits.argmax()].tolist()), False, False)
+        return Carry(row, tuple(self._stopped[fits.argmax()].tolist()))
 
     def _parts(self, row: int, box: Floats, slow: bool) -> Carry | None:
         """In the dark, or while someone sits, only a face or an arm shows."""
@@ -151,13 +150,13 @@ class MotionEvidence:
         parts = self._free[inside]
         if areas(parts).sum() < LEAST_PART * areas(box[None])[0]:
             standing = slow and self._shows_something(box)
-            return Carry(row, tuple(box.tolist()), False, False) if standing else None
+            return Carry(row, tuple(box.tolist())) if standing else None
         self._free = self._free[~inside]
         beyond = _union(parts) - box
         shift = np.minimum(beyond[:2], 0) + np.maximum(beyond[2:], 0)
         if not slow:  # or nothing would tell that it has slowed down
             shift[0] += PULL * ((beyond[0] + beyond[2]) / 2 - shift[0])
-        return Carry(row, tuple((box + np.tile(shift, 2)).tolist()), False, False)
+        return Carry(row, tuple((box + np.tile(shift, 2)).tolist()))
 
     def _shows_something(self, box: Floats) -> bool:
         """Whether this place still differs from the background, by more than its neighbours do."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from edged.vision.tracking.lifecycle import span
+from edged.vision.tracking.movement import span
 from edged.vision.tracks import Box
 
 BANDS = 16

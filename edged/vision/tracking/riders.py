@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from edged.vision.tracking.kalman import X_RATE, Y_RATE
 from edged.vision.tracking.kinds import PERSON, TWO_WHEELER, kind_of
-from edged.vision.tracking.lifecycle import span
+from edged.vision.tracking.movement import span
 from edged.vision.tracking.sightings import Sightings
 from edged.vision.tracking.table import TrackTable
 from edged.vision.tracks import Box
@@ -49,7 +49,15 @@ def mounts_seen(
                 break
 
 
-def pairs(table: TrackTable) -> dict[int, int]:
+def join(table: TrackTable, time: float) -> None:
+    """End the tracks of two-wheelers that have turned out to be ridden."""
+    pairs = _pairs(table)
+    for mount, row in pairs.items():
+        table.lives[row].ride(table.lives[mount], time)
+    table.remove(pairs)
+
+
+def _pairs(table: TrackTable) -> dict[int, int]:
     """By the row of each two-wheeler that moves along under a person: the person's row."""
     lives = table.lives
     mounts = [row for row, life in enumerate(lives) if kind_of(life.label.winner) == TWO_WHEELER]

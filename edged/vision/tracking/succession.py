@@ -9,7 +9,8 @@ import numpy as np
 from edged.vision.boxes import as_boxes, coverage, iou
 from edged.vision.tracking.course import centre
 from edged.vision.tracking.kinds import kind_of, traits_of
-from edged.vision.tracking.lifecycle import Life, span
+from edged.vision.tracking.lifecycle import Life
+from edged.vision.tracking.movement import span
 from edged.vision.tracking.table import TrackTable
 from edged.vision.tracks import Box
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import compress, islice
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -14,48 +14,36 @@ from edged.vision.attributes import Opinion
 from edged.vision.boxes import Boxes, as_boxes
 from edged.vision.detections import Detections
 from edged.vision.masks import Polygons, stands_in_mask
-from edged.vision.tracking import absence, appearance, occlusion, riders, succession
+from edged.vision.tracking import absence, appearance, carrying, occlusion, riders, succession
 from edged.vision.tracking.clutter import Clutter
 from edged.vision.tracking.kalman import (
     STATE,
     X_RATE,
     Y_RATE,
     Floats,
-    blob_variance,
-    centred,
-    cut_by_border,
-    spans,
 )
 from edged.vision.tracking.kinds import PERSON
-from edged.vision.tracking.lifecycle import MEMORY, Life, Stirring, span
+from edged.vision.tracking.lifecycle import MEMORY, Life
 from edged.vision.tracking.matching import Pair, match
-from edged.vision.tracking.motion_matching import Carry, MotionEvidence
+from edged.vision.tracking.motion_matching import MotionEvidence
+from edged.vision.tracking.movement import Stirring, span
 from edged.vision.tracking.perspective import Perspective
 from edged.vision.tracking.sightings import Sightings
-from edged.vision.tracking.table import TrackTable
+from edged.vision.tracking.table import MOST_TRACKS, TrackTable
 from edged.vision.tracks import Box, Track, Tracks
 
-MOST_TRACKS = 600
-MOST_UNNAMED = 8
-"""Blobs that are followed at once to see whether they get anywhere."""
 CROWD_DOUBT = 0.18
 """The score lost by a box wholly inside another, which is often a part of that object."""
 DWARF_DOUBT = 0.35
 """The score lost by a new person far too small for the place."""
 SURE = 0.7
 """The score from which a confirmed person teaches how large people are."""
-NEAR = 0.45
-"""The share of the picture's height from which an object is close to the camera."""
-CLOSE = 0.65
-"""The same from which its width may double in a moment."""
 LOOK_INTERVAL = 0.39
 """Seconds between updates of the tracks' looks."""
 STEADY = 3.0
 """An interval up to this many times the one before is the camera's pace, not a gap."""
 LONGEST_STEP = 1.0
 """Seconds. At a slower pace nothing that moves can be followed, but what stands still can."""
-IN_VIEW = 0.3
-"""How well a missed object must be in view for motion at its place to be its own."""
 LONGEST_MISS = 0.34
 """Seconds that one look can count for, however long ago the frame before it was."""
 SNAPSHOT_VERSION = 1
@@ -84,11 +72,9 @@ class Tracker:
         self.ids_given = 0
         self.turned_away = 0
         """Detections that started no track because there were MOST_TRACKS already."""
-        self._keys_given = 0
         self._time = 0.0
         self._interval = 0.0
         self._learned_at = 0.0
-        self._size = (0, 0)
         self._table = TrackTable()
         self._camera = CameraMotion()
         self._clutter = Clutter()
@@ -106,8 +92,8 @@ class Tracker:
         """Take in one frame. `detections` is None if nobody looked, which is not an empty scene."""
         time = float(time)
         elapsed = self._advance(time)
-        self._resize(size)
         table = self._table
+        table.resize(size)
         if detections is not None:
             self._camera = detections.camera
             table.follow(self._camera)
@@ -126,7 +112,7 @@ class Tracker:
     def mask(self, masks: Polygons) -> list[int]:
         """Take the camera's masks. Returns the keys of the tracks in them, which end."""
         self._masks, lives = masks, self._table.lives
-        masked = stands_in_mask(as_boxes([life.box for life in lives]), masks, self._size)
+        masked = stands_in_mask(as_boxes([life.box for life in lives]), masks, self._table.size)
         self._table.remove(masked.nonzero()[0].tolist())
         return [life.key for life in compress(lives, masked)]
 
@@ -138,8 +124,8 @@ class Tracker:
             time=self._time,
             interval=self._interval,
             learned_at=self._learned_at,
-            size=self._size,
-            keys_given=self._keys_given,
+            size=self._table.size,
+            keys_given=table.keys_given,
             ids_given=self.ids_given,
             lives=table.lives,
             mean=table.filters.mean.tobytes(),
@@ -163,8 +149,8 @@ class Tracker:
             raise ValueError(f"tracker snapshot version {saved.version}, not {SNAPSHOT_VERSION}")
         tracker, count = cls(), len(saved.lives)
         tracker._time, tracker._interval = saved.time, saved.interval
-        tracker._size, tracker._camera = saved.size, saved.camera
-        tracker._keys_given, tracker.ids_given = saved.keys_given, saved.ids_given
+        tracker._table.size, tracker._camera = saved.size, saved.camera
+        tracker._table.keys_given, tracker.ids_given = saved.keys_given, saved.ids_given
         tracker._table.lives, tracker._clutter = saved.lives, saved.clutter
         filters, gallery = tracker._table.filters, tracker._table.gallery
         filters.mean = np.frombuffer(saved.mean).reshape(count, STATE).copy()
@@ -182,11 +168,6 @@ class Tracker:
         self._time, self._interval = time, elapsed
         return min(elapsed, LONGEST_STEP) if steady else elapsed
 
-    def _resize(self, size: tuple[int, int]) -> None:
-        if size != self._size and self._table.lives:
-            self._table.transform((size[0] / self._size[0], size[1] / self._size[1]))
-        self._size = size
-
     def _predict(self, elapsed: float) -> None:
         table = self._table
         if elapsed > MEMORY:
@@ -196,7 +177,7 @@ class Tracker:
                 table.filters.hold(row, life.head_start(self._time), life.anchor)
         if not all(life.parked for life in table.lives):
             agility = np.array([life.agility for life in table.lives])
-            table.filters.predict(elapsed, self._size, agility)
+            table.filters.predict(elapsed, self._table.size, agility)
 
     def _observe(
         self,
@@ -207,25 +188,27 @@ class Tracker:
     ) -> None:
         table, activity = self._table, detections.activity
         seen = Sightings(detections, picture)
-        motion = MotionEvidence(activity, detections.ignored, self._size) if activity else None
+        motion = (
+            MotionEvidence(activity, detections.ignored, self._table.size) if activity else None
+        )
         states = enumerate(table.filters.mean.tolist())
-        leaving = [row for row, state in states if absence.is_leaving(state, self._size[0])]
+        leaving = [row for row, state in states if absence.is_leaving(state, self._table.size[0])]
         pairs = match(table, seen, leaving)
         pairs, glimpsed, taken = occlusion.set_aside(table, seen, pairs)
         self._follow(pairs, seen, picture, motion)
         owners = {seen.sources[column]: table.lives[row] for row, column in pairs}
         found = {row for row, _ in pairs} | glimpsed
-        found |= self._follow_mounts(seen, found, taken)
+        found |= carrying.by_mount(table, seen, found, taken, self._time)
         ended = self._miss(found, detections.searched, elapsed, picture, leaving, motion)
         table.remove(ended)
         owners |= self._begin(seen, taken, motion)
         if motion and self._camera.state != "moving":
-            self._begin_unnamed(motion)
+            carrying.begin_unnamed(table, motion, self._clutter, self._time)
         for opinion in opinions:
             if life := owners.get(opinion.detection):
                 size = span(detections.boxes[opinion.detection].tolist())
                 life.hear(opinion, self._time, size)
-        self._join_riders()
+        riders.join(table, self._time)
         self._confirm()
 
     def _follow(
@@ -239,7 +222,7 @@ class Tracker:
             return
         lives, filters = self._table.lives, self._table.filters
         rows, columns = map(list, zip(*pairs, strict=True))
-        self._correct(rows, seen.centred[columns], seen.variance[columns])
+        self._table.correct(rows, seen.centred[columns], seen.variance[columns])
         if picture is not None and self._time >= self._learned_at + LOOK_INTERVAL:
             self._learned_at = self._time
             moving = [not lives[row].parked for row in rows]
@@ -252,7 +235,7 @@ class Tracker:
             doubt = self._doubt(seen, column, box, new=life.id is None)
             life.see(self._time, label, scores[column], doubt, box, stir)
             if label == PERSON and life.id and not life.parked and scores[column] >= SURE:
-                self._perspective.learn(box, self._size[1])
+                self._perspective.learn(box, self._table.size[1])
             if picture is not None and life.needs_patch:
                 life.patch, life.patched_at = appearance.patch(picture, boxes[row]), self._time
 
@@ -265,51 +248,13 @@ class Tracker:
             return [Stirring()] * len(columns)
         return motion.stirrings(seen.boxes[columns])
 
-    def _correct(self, rows: list[int], centred: Floats, variance: Floats) -> None:
-        # What is brisk or near comes into view, or leaves it, faster than a filter lets it grow.
-        brisk = np.array([self._table.lives[row].agility > 1 for row in rows])
-        near = spans(centred) > NEAR * self._size[1]
-        cut = (brisk | near)[:, None] & cut_by_border(centred, self._size)
-        cut[:, 0] |= spans(centred) > CLOSE * self._size[1]
-        self._table.filters.correct(rows, centred, variance, cut)
-
     def _doubt(self, seen: Sightings, column: int, box: Box, new: bool) -> float:
         dwarf = (
-            new and seen.labels[column] == PERSON and self._perspective.dwarfs(box, self._size[1])
+            new
+            and seen.labels[column] == PERSON
+            and self._perspective.dwarfs(box, self._table.size[1])
         )
         return CROWD_DOUBT * float(seen.crowding[column]) + DWARF_DOUBT * dwarf
-
-    def _follow_mounts(self, seen: Sightings, found: set[int], taken: set[int]) -> set[int]:
-        """Give riders the sightings of their two-wheelers. Returns those found by that alone."""
-        carries = []
-        for row, column, box in riders.mounts_seen(self._table, seen, taken, self._time):
-            life = self._table.lives[row]
-            life.mount, life.mounted_at = seen.labels[column], self._time
-            taken.add(column)
-            if row not in found:
-                carries.append(Carry(row, box, False, False))
-                life.detected_at = self._time
-        return self._carry(carries)
-
-    def _carry(self, carries: list[Carry]) -> set[int]:
-        if not carries:
-            return set()
-        lives, filters = self._table.lives, self._table.filters
-        rows = [carry.row for carry in carries]
-        measured = centred(np.array([carry.box for carry in carries]))
-        at_border = [any(cut) for cut in cut_by_border(measured, self._size).tolist()]
-        for index, row in enumerate(rows):
-            # Someone's blob takes in their shadow, and loses what is as bright as the ground.
-            if lives[row].agility == 1 and not at_border[index]:
-                measured[index, 2:] = filters.mean[row, 2:4]
-        self._correct(rows, measured, blob_variance(measured))
-        for carry, box, cut in zip(carries, filters.boxes()[rows].tolist(), at_border, strict=True):
-            life = lives[carry.row]
-            if life.course and carry.whole:
-                life.course.extend(self._time, carry.box, cut, carry.excused, life.missed > 0)
-                life.moved = life.moved or life.course.is_under_way(self._size)
-            life.carry(self._time, tuple(box))
-        return set(rows)
 
     def _miss(
         self,
@@ -330,24 +275,13 @@ class Tracker:
         views: dict[int, float] = {}
         left: set[int] = set(leaving)
         if rows:
-            shares, gone = absence.judge(boxes[rows], boxes[sorted(found)], searched, self._size)
+            shares, gone = absence.judge(
+                boxes[rows], boxes[sorted(found)], searched, self._table.size
+            )
             views = dict(zip(rows, shares.tolist(), strict=True))
             left.update(compress(rows, gone))
         if motion:
-            views |= {row: max(views[row], 0.5) for row in rows if lives[row].unnamed}
-            rows = list(compress(rows, ~stands_in_mask(boxes[rows], self._masks, self._size)))
-            needy = {
-                r: lives[r]
-                for r in rows
-                if views[r] > IN_VIEW and lives[r].may_be_carried(self._time)
-            }
-            others = [
-                row
-                for row, life in enumerate(lives)
-                if life.id and not life.lost and row not in needy
-            ]
-            motion.explain([lives[row] for row in others], boxes[others])
-            for row in self._carry(motion.carry(needy, filters)):
+            for row in carrying.by_motion(self._table, motion, views, self._masks, self._time):
                 del views[row]
         for row, view in views.items():
             life = lives[row]
@@ -355,7 +289,7 @@ class Tracker:
                 life.miss(self._time, view * min(elapsed, LONGEST_MISS), float(errors[row]))
         left.intersection_update(views)
         # Someone who was last seen well inside the picture may as well have stopped there.
-        for row in [row for row in left if succession.may_return(lives[row], self._size)]:
+        for row in [row for row in left if succession.may_return(lives[row], self._table.size)]:
             filters.hold(row, 0.0, lives[row].box)
             lives[row].lost_at = lives[row].lost_at or self._time
             left.remove(row)
@@ -386,39 +320,18 @@ class Tracker:
             return {}
         born = {}
         for column, stir in zip(columns, self._stirrings(motion, seen, columns), strict=True):
-            self._keys_given += 1
             label, box = seen.labels[column], tuple(seen.boxes[column].tolist())
             score, doubt = float(seen.scores[column]), self._doubt(seen, column, box, new=True)
-            life = Life.begin(self._keys_given, self._time, label, score, doubt, box)
+            life = Life.begin(self._table.next_key(), self._time, label, score, doubt, box)
             life.stir(stir)
             born[seen.sources[column]] = life
         lives = list(born.values())
         self._table.add(lives, seen.centred[columns], seen.variance[columns], seen.looks[columns])
         return born
 
-    def _begin_unnamed(self, motion: MotionEvidence) -> None:
-        table = self._table
-        waiting = sum(life.unnamed and life.id is None for life in table.lives)
-        room = min(MOST_UNNAMED - waiting, MOST_TRACKS - len(table.lives))
-        present = [row for row, life in enumerate(table.lives) if life.moved and not life.lost]
-        newcomers = motion.newcomers(table.filters.boxes()[present])
-        fresh = (b for b in newcomers if not self._clutter.explains(self._time, b, self._size))
-        if blobs := list(islice(fresh, max(room, 0))):
-            keys = enumerate(blobs, self._keys_given + 1)
-            lives = [Life.begin_unnamed(key, self._time, blob) for key, blob in keys]
-            self._keys_given += len(lives)
-            measured = centred(np.array(blobs))
-            table.add(lives, measured, blob_variance(measured), appearance.blank(len(lives)))
-
-    def _join_riders(self) -> None:
-        lives, pairs = self._table.lives, riders.pairs(self._table)
-        for mount, row in pairs.items():
-            lives[row].ride(lives[mount], self._time)
-        self._table.remove(pairs)
-
     def _confirm(self) -> None:
         """Give ids: a new one, or that of the track that followed the object before."""
-        for life in succession.confirm(self._table, self._time, self._size):
+        for life in succession.confirm(self._table, self._time, self._table.size):
             self.ids_given += 1
             life.id = self.ids_given
 
@@ -426,7 +339,7 @@ class Tracker:
         lives, filters = self._table.lives, self._table.filters
         if not lives:
             return []
-        boxes = np.minimum(np.maximum(filters.boxes(), 0), self._size * 2).tolist()
+        boxes = np.minimum(np.maximum(filters.boxes(), 0), self._table.size * 2).tolist()
         velocities = filters.mean[:, X_RATE : Y_RATE + 1].tolist()
         return [
             life.as_track(self._time, tuple(box), tuple(velocity))
