@@ -24,9 +24,11 @@ from edged.vision.motion import MotionModel, shrink
 from edged.vision.pace import Pace, followed
 from edged.vision.patrol import Patrol
 from edged.vision.tamper import TamperWatch
+from edged.vision.tracking.course import length_of
 from edged.vision.tracks import Track, Tracks
 
 CHECKPOINT_SECONDS = 30.0  # how old a view a restarted gate may compare with
+FILLED = 0.25  # of the picture
 SAVE_SECONDS = 1800.0  # the same for a restarted daemon; each write wears the flash
 STALE_SECONDS = 7200.0  # after which the light alone would make a sound view look tampered with
 MEMORY_VERSION = 1
@@ -136,7 +138,7 @@ class _Lookout:
     def adjust(self, frame: Frame, small: Pixels, camera: Camera) -> None:
         """Start afresh at first, and when a reload or a new resolution spoils what was learned."""
         gate = camera.gate
-        self._ask_when_still = gate.alone
+        self._ask_when_still, self._area = gate.alone, math.prod(frame.size)
         settings = camera.masks, gate.sensitivity, gate.check_interval, frame.size
         if settings != self._settings:
             self._model = MotionModel(frame.time, small, frame.size, camera.masks, gate.sensitivity)
@@ -154,7 +156,7 @@ class _Lookout:
     ) -> Activity | None:
         """`ask` gives the learned gate's verdict, if there is such a gate."""
         confirmed = as_boxes([track.box for track in present if track.id and not track.lost])
-        motion = self._model.update(time, small, confirmed)
+        motion = self._model.update(time, small, confirmed, self._is_filled(present))
         moving, following = motion.boxes[motion.moving], _any_awake(present)
         self.busy = following or len(moving) > 0
         verdict = None
@@ -176,7 +178,12 @@ class _Lookout:
         blobs, stopped = motion.boxes[shown], list(map(tuple, motion.boxes[~shown].tolist()))
         self._pace.looked(time, blobs, present)
         shadows = motion.shadows[shown].nonzero()[0].tolist()
-        return Activity(blobs, sweep, sector, stopped, shadows, pan.take(view))
+        return Activity(blobs, sweep, sector, stopped, shadows, pan.take(view), motion.upheaval)
+
+    def _is_filled(self, present: list[Track]) -> bool:
+        """A lorry close by moves as much of the picture as a pan does."""
+        moving = (t.box for t in present if t.moved and not t.resting)
+        return any(length_of(box) ** 2 > FILLED * self._area for box in moving)
 
     def _is_in_doubt(self, moving: Boxes, resting: Boxes) -> bool:
         """Motion on a parked object always gets a look: a learned gate is taught to ignore it."""

@@ -36,3 +36,5 @@ class Activity(msgspec.Struct):
     shadows: list[int] = []
     """The indices of the `blobs` that are only the ground in another light."""
     camera: CameraMotion = CameraMotion()
+    upheaval: bool = False
+    """So much has changed that there are no blobs."""

@@ -35,7 +35,7 @@ UPHEAVAL_SHARE = 0.6  # of the cells differ, masked ones too: a car may fill a g
 UPHEAVAL_JOLT = 6.0  # grey levels of sudden change that light does not explain
 UPHEAVAL_GAIN = 5.0  # times as much light, or as little, in one frame
 UPHEAVAL_SECONDS = 0.35  # for so long; a flash, or a lorry close by, leaves the scene as it was
-TRUST_SECONDS = 2.0  # for so long the new background may be a lorry, whose moves are its own
+TRUST_SECONDS = 2.0  # for so long the background may then hold a lorry, whose moves are its own
 
 RELIT_GAIN = 1.5  # light that has changed by this factor may show what was hidden
 TRACKED_IOU = 0.3
@@ -50,6 +50,7 @@ class Motion(NamedTuple):
     """The light or the view changed so much that blobs do not tell the whole story."""
     shadows: NDArray[np.bool_]
     """Whether each blob is only the ground in another light. Tracked ones are not examined."""
+    upheaval: bool = False
 
 
 def shrink(luma: Pixels) -> Image:
@@ -78,7 +79,7 @@ class MotionModel:
         self._flutter: Image = np.zeros(small.shape, np.float32)
         self._flutter_seconds = 0.0
         self._upkeep_time = time
-        self._upheaval_ended = -math.inf
+        self._blocked_at = -math.inf
         self.pan = PanWatch(time, size)
         self._begin_scene(small)
 
@@ -89,8 +90,11 @@ class MotionModel:
         self._upheaval_since = math.inf
         self._threshold = self._cell_thresholds()
 
-    def update(self, time: float, small: Image, tracked: Boxes) -> Motion:
-        """Take the next picture's `shrink`. What moves inside `tracked` is not learned away."""
+    def update(self, time: float, small: Image, tracked: Boxes, filled: bool = False) -> Motion:
+        """Take the next picture's `shrink`. What moves inside `tracked` is not learned away.
+
+        `filled` says that something on the move takes up much of the picture.
+        """
         background = self._background
         move, light = background.align(small)
         noise: Image = np.array([NOISE_FACTOR * light.noise])
@@ -101,14 +105,14 @@ class MotionModel:
         upheaval, was_moving = self._is_upheaval(small, everywhere, light), self.pan.moving
         self._upheaval_since = min(self._upheaval_since, time) if upheaval else math.inf
         lasting = time - self._upheaval_since >= UPHEAVAL_SECONDS
-        believed = was_moving or time - self._upheaval_ended > TRUST_SECONDS
+        self._blocked_at = time if lasting or filled else self._blocked_at
+        believed = was_moving or time - self._blocked_at > TRUST_SECONDS
         self.pan.update(time, self._in_pixels(move) if believed and move is not None else None)
-        self._upheaval_ended = time if lasting else self._upheaval_ended
         settled = was_moving and not self.pan.moving
         if lasting or settled:
             self._begin_scene(small)
         if upheaval or settled:
-            return Motion(as_boxes([]), np.zeros(0, bool), True, np.zeros(0, bool))
+            return Motion(as_boxes([]), np.zeros(0, bool), True, np.zeros(0, bool), upheaval)
         stirred = background.stir(small, threshold)
         if changed_cells >= MIN_CELLS:
             sharp = outlined(small, background.image, threshold)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from edged.vision.boxes import Boxes, as_boxes, iou, place_of
+from edged.vision.boxes import Boxes, as_boxes, coverage, place_of
 from edged.vision.candidates import Candidates
 from edged.vision.context import MOVING_POWER
 from edged.vision.framing import predict, side_of
@@ -16,7 +16,7 @@ from edged.vision.mosaic import Size
 from edged.vision.pace import followed
 from edged.vision.tracking.kinds import kind_of
 from edged.vision.tracks import Box, Track, Tracks
-from edged.vision.warps import SAME_OBJECT, CloseUp, Warp
+from edged.vision.warps import CloseUp, Warp
 
 WARPS = (
     Warp(),
@@ -35,6 +35,7 @@ LIKELY = 9  # of them; the others are tried only every second round
 EAGER_LOOKS = 3 * len(WARPS)  # that a track may have without success, before it has to wait...
 WAIT_SECONDS = 0.5  # ...this long for each further pair
 MIN_SIDE = 28.0  # picture pixels; anything smaller passes for a person when it is turned
+FOUND = 0.5  # of a track's box lies in something that the plain look has found
 RETRIES = 2  # failures after which a warp that worked is no longer tried first
 LEAST_SCORE = 0.42  # with so many tries, a lower one comes up by chance
 UPSIDE_DOWN_SCORE = 0.55
@@ -93,7 +94,7 @@ class Naming:
         ahead, self._size = time - tracks.time if tracks else 0.0, size
         due = {track.key: predict(track, ahead) for track in present if self._is_due(track, time)}
         for key, box in list(due.items()):
-            if (iou(as_boxes(box), found) > SAME_OBJECT).any():
+            if (coverage(as_boxes(box), found) > FOUND).any():
                 self._attempts[key].working = None
                 del due[key]
         keys = (

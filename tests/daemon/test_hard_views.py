@@ -16,7 +16,7 @@ LINE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 
 def test_status_says_that_a_panning_camera_s_rules_rest(start):
     lefts = path((0, 0), (1, 0), (4, 200), (7, 0)).astype(int)
-    clip = footage.video("to-and-fro", lambda: (street()[:, x : x + 560].copy() for x in lefts))
+    clip = footage.video("panning", lambda: (street()[:, x : x + 560].copy() for x in lefts))
     camera = {"source": clip, "loop": True, "rules": [LINE]}
     daemon = start(
         {"cameras": {"yard": camera}, "classifiers": False}, EDGED_MODEL_DIR=data("models")

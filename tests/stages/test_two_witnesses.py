@@ -220,6 +220,14 @@ def test_a_vehicle_that_fills_the_picture_is_no_pan():
     assert {tracks.view for tracks in watch.tracks[2:]} == {"steady"}
 
 
+def test_a_car_that_fills_the_gap_between_masks_crosses_its_line():
+    sides = [(0, 0, 1, 0.42), (0, 0.6, 1, 1), (0, 0, 0.6, 1), (0.8, 0, 1, 1)]
+    masks = [[[a, b], [c, b], [c, d], [a, d]] for a, b, c, d in sides]
+    passing = (with_pickup(street(), x, 340, 100) for x in path((0, 900), (8, 200)))
+    watch = Watch(rules=[LINE], masks=masks).run(empty(2)).run(noisy(passing, 2))
+    assert watch.alarms("direction") == [("out",)]
+
+
 def test_the_motion_detector_rests_during_a_pan_too():
     watch = Watch({"model": "motion"}, rules=[LINE])
     watch.run(seen_through(empty(5), path((0, 0), (2, 0), (5, 200))))

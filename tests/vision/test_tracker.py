@@ -14,6 +14,7 @@ from edged.vision.boxes import as_boxes, iou
 from edged.vision.detections import Detections
 from edged.vision.tracking.table import MOST_TRACKS
 from edged.vision.tracking.tracker import Tracker
+from edged.vision.tracking.votes import Poll
 
 SIZE = (640, 480)
 EVERYWHERE = (0, 0, *SIZE)
@@ -379,6 +380,13 @@ def test_an_attribute_needs_agreement_and_then_settles():
 def test_an_unsure_vote_settles_on_nothing(labels):
     track = vote(Camera(), *labels)
     assert (track.attributes, track.settled) == ({}, ["type"])
+
+
+def test_a_close_look_outweighs_distant_ones_that_contradict_it():
+    poll = Poll()
+    for label, size in [("van", 60), ("van", 65), ("pickup", 110), ("pickup", 130)]:
+        poll.add(Opinion(0, "type", label, 0.7), 0, size)
+    assert poll.winner.label == "pickup"
 
 
 def test_a_vote_reopens_when_the_object_has_aged_or_grown():

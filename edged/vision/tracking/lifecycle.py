@@ -285,6 +285,7 @@ class Life(msgspec.Struct, array_like=True):
         """Go on as the object that `old` followed."""
         self.key, self.id, self.born_at = old.key, old.id, old.born_at
         self.movement.moved |= old.moved
+        self.polls = self.polls | old.polls
 
     def head_start(self, time: float) -> float:
         """Seconds for which a parked object may have been under way. Vehicles start slowly."""

@@ -54,12 +54,14 @@ class MotionEvidence:
         self._blobs = activity.blobs[:MOST_BLOBS]
         self._stopped = as_boxes(activity.stopped)
         self._excuses = as_boxes([*ignored, *activity.blobs[activity.shadows].tolist()])
-        self._size = size
+        self._size, self._upheaval = size, activity.upheaval
         self._free = self._blobs
         self._explained = self._on_the_move = as_boxes([])
 
     def stirrings(self, boxes: Floats) -> list[Stirring]:
         """The motion in each of these boxes."""
+        if self._upheaval:
+            return [Stirring(covered=True)] * len(boxes)
         blobs = self._blobs
         fresh = (iou(boxes, self._stopped) > STOPPED).any(axis=1)
         shared, own_areas = intersections(boxes, blobs), areas(boxes)[:, None]

@@ -73,6 +73,10 @@ def _carried_at(table: TrackTable, row: int) -> int | None:
     if not rows:
         return None
     boxes = table.filters.boxes()
+    # Where a parked vehicle is, a blob is more likely the hole that a passing one has left.
+    parked = [life.parked and life.anchor is not None and not life.lost for life in table.lives]
+    if table.lives[row].anchor and (iou(boxes[[row]], boxes[parked]) > 2 * SAME_PLACE).any():
+        return None
     overlaps = iou(boxes[[row]], boxes[rows])[0]
     return rows[int(overlaps.argmax())] if overlaps.max() > SAME_PLACE else None
 

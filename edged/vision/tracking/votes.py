@@ -43,7 +43,8 @@ class LabelVote(msgspec.Struct, array_like=True):
 class Poll(msgspec.Struct, array_like=True):
     """The classifier's opinions on one attribute of one track."""
 
-    sure_looks: list[Attribute] = []
+    sure_looks: list[tuple[Attribute, float]] = []
+    """Each with the span that the object had."""
     winner: Attribute | None = None
     looks: int = 0
     """Since the poll last opened, unsure ones included."""
@@ -54,9 +55,15 @@ class Poll(msgspec.Struct, array_like=True):
 
     def add(self, opinion: Opinion, time: float, span: float) -> None:
         if opinion.label is not None:
-            self.sure_looks.append(Attribute(opinion.label, opinion.score))
+            # A look from afar gives way to a much closer one that contradicts it.
+            kept = [
+                (look, size)
+                for look, size in self.sure_looks
+                if look.label == opinion.label or GROWTH * size > span
+            ]
+            self.sure_looks = [*kept, (Attribute(opinion.label, opinion.score), span)]
             del self.sure_looks[:-REMEMBERED_LOOKS]
-            self.winner = _majority(self.sure_looks)
+            self.winner = _majority([look for look, _ in self.sure_looks])
         self.looks += 1
         if not self.settled and self.looks >= (ENOUGH_LOOKS if self.winner else MOST_LOOKS):
             self.settled, self.settled_at, self.settled_span = True, time, span
