@@ -45,7 +45,7 @@ def name_is_held(state_dir: Path) -> bool:
     try:
         return user in (0, os.geteuid(), state_dir.stat().st_uid)
     except OSError:  # the service's user is known only by its directory
-        return os.geteuid() == 0 or user in (0, os.geteuid())
+        return user in (0, os.geteuid()) or (os.geteuid() == 0 and state_dir == SERVICE_STATE_DIR)
 
 
 class Claim:
