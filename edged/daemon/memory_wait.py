@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from edged.daemon.budget import Budget
-from edged.daemon.control import ControlServer
+from edged.daemon.control import Commands, ControlServer
 from edged.daemon.loop import Loop
 from edged.daemon.notify import Notifier
 from edged.daemon.plan import Plan
@@ -33,15 +33,14 @@ def wait_for_memory(plan: Plan, claim: Claim) -> bool:
     def status() -> dict[str, Any]:
         return waiting_status(plan, shortage or "starting", began_at)
 
-    def refuse() -> None:
+    def refuse(armed: Any = None, camera: Any = None, delay: Any = None) -> None:
         raise PassingError(f"the daemon is {shortage}")
 
+    commands: Commands = {"status": status, "recent": list, "reload": refuse, "arm": refuse}
     notifier = Notifier()
     with (
         contextlib.closing(Loop()) as loop,
-        contextlib.closing(
-            ControlServer(claim, {"status": status, "recent": list, "reload": refuse})
-        ) as control,
+        contextlib.closing(ControlServer(claim, commands)) as control,
     ):
         loop.on_signal(signal.SIGTERM, lambda: stops.append(signal.SIGTERM))
         loop.on_signal(signal.SIGINT, lambda: stops.append(signal.SIGINT))

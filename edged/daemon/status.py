@@ -85,6 +85,7 @@ def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any
     """Of a daemon that has started no worker yet."""
     return {
         "node": plan.config.node,
+        "timezone": plan.config.timezone,
         "pid": os.getpid(),
         "uptime": round(time.monotonic() - started_at, 1),
         "healthy": False,

@@ -161,6 +161,7 @@ class Supervisor:
         if self._control.renew():  # the state directory was deleted, or has become writable
             self._arming.save_again()
             self._runs.save_again()
+            self._zone_note.save_again()
             self._learned.save_again()
         self._control.serve()
         self._runs.review(now)

@@ -28,6 +28,9 @@ class ZoneNote:
             self._note, self._file.unsaved = _Note(1, timezone), True
         self._file.save(self._note)
 
+    def save_again(self) -> None:
+        self._file.unsaved |= self._note.timezone is not None
+
     def close(self) -> None:
         self._file.close(self._note)
 

@@ -15,6 +15,7 @@ import pytest
 
 from edged.daemon.control import ask
 from edged.daemon.overload import Overload
+from edged.daemon.zone_note import noted_zone
 from edged.errors import EdgedError
 from edged.evidence.history import History
 from tests.support import daemon as harness
@@ -44,9 +45,8 @@ def test_the_history_tells_who_did_what_and_the_broker_hears_none_of_it(
     daemon.process.kill()
     daemon.wait()
     for _ in range(2):
-        start(config).wait_healthy()
-        os.kill(ask(daemon.state_dir, "status")["pid"], signal.SIGTERM)
-        eventually(lambda: not (daemon.state_dir / "control.sock").exists())
+        (daemon := start(config)).wait_healthy()
+        assert daemon.stop() == 0
     assert entries(daemon) == [
         *[("started", "cli"), ("disarmed", "cli"), ("armed", "mqtt"), ("reloaded", "signal")],
         ("unclean_end", "process"),
@@ -57,7 +57,7 @@ def test_the_history_tells_who_did_what_and_the_broker_hears_none_of_it(
 
 
 def test_a_deleted_state_directory_lets_no_second_daemon_in_and_is_made_again(start, toy_clip):
-    daemon = start(toy_config(toy_clip, evidence=False))
+    daemon = start(toy_config(toy_clip, evidence=False, timezone="Asia/Kolkata"))
     daemon.wait_healthy()
     ask(daemon.state_dir, "arm", armed=False)
     for _ in range(2):
@@ -69,6 +69,7 @@ def test_a_deleted_state_directory_lets_no_second_daemon_in_and_is_made_again(st
         assert "already running" in second.stderr
         assert not ask(daemon.state_dir, "status", 60)["armed"]
         eventually((daemon.state_dir / "arming.json").exists)
+        eventually(lambda: noted_zone(daemon.state_dir) == "Asia/Kolkata")
         assert not ask(daemon.state_dir, "status", 60)["armed"]
 
 
@@ -134,8 +135,9 @@ def test_a_start_waits_for_memory_and_says_so(start, tmp_path, toy_clip, monkeyp
     )
     with monkeypatch.context() as patch:
         patch.setattr(harness, "EDGED", [sys.executable, "-c", script])
-        daemon = start(toy_config(toy_clip))
-    daemon.wait_for(bool)
+        daemon = start(toy_config(toy_clip, timezone="Asia/Kolkata"))
+    assert daemon.wait_for(bool)["timezone"] == "Asia/Kolkata"
+    assert "waiting for memory" in edged("arm", "--state-dir", daemon.state_dir).stderr
     assert "waiting for memory" in edged("status", "--state-dir", daemon.state_dir).stdout
     hog.unlink()
     daemon.wait_healthy()
