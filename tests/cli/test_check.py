@@ -11,7 +11,7 @@ from edged.config.foreign_code import foreign_code, may_import_from
 from edged.config.load import load_config
 from edged.daemon import budget
 from edged.errors import ConfigError
-from edged.models.inspecting.options import check_options
+from edged.models.inspecting.options import KNOWN, check_options
 from tests.support.daemon import edged, write_config
 
 SERVICE = 61234
@@ -104,7 +104,8 @@ def test_memory_that_is_only_in_use_refuses_no_config(tmp_path, monkeypatch):
     [
         ("rknn", {"coremask": 1}, "rknn has no option 'coremask'\n  Did you mean 'core_mask'"),
         ("auto", {"core_mask": "all"}, "not a number"),
-        ("auto", {"nonsense": 1}, "no backend has an option"),
+        ("auto", {"core_maks": 1}, "no backend has an option"),
+        ("tensorrt", {"fp16_enable": 1}, "Did you mean 'trt_fp16_enable'"),
         ("cpu", {"threads": 2}, "cpu has no option"),
         ("tflite", {"delegat": "x"}, "Did you mean 'delegate'"),
         ("tensorrt", {"trt_fp16_enabled": 1}, "Did you mean 'trt_fp16_enable'"),
@@ -125,12 +126,23 @@ def test_a_mistyped_backend_option_is_refused(tmp_path, backend, options, words)
         ("tflite", {"delegate": "libedgetpu.so.1", "device": "usb"}, 0),
         ("OpenVINOExecutionProvider", {"device_type": "GPU"}, 0),
         ("cuda", {"gpu_mem_limit": 1, "of_next_year": 1}, 1),
+        ("auto", {"of_next_year": 1}, 1),
+        ("tensorrt", {"trt_fp8_enable": 1, "trt_int4_enable": 1}, 2),
     ],
 )
 def test_options_for_another_board_or_a_newer_runtime_pass(tmp_path, backend, options, warnings):
     detector = {"backend": backend, "backend_options": options}
     loaded = load_config(write_config(tmp_path, PLAIN | {"detector": detector}))
     assert len(check_options(loaded)) == warnings
+
+
+@pytest.mark.parametrize("backend", ["cuda", "tensorrt"])
+def test_no_real_option_would_have_been_refused_while_it_was_new(tmp_path, monkeypatch, backend):
+    for name in (real := KNOWN[backend]):
+        monkeypatch.setitem(KNOWN, backend, [each for each in real if each != name])
+        detector = {"backend": backend, "backend_options": {name: 1}}
+        loaded = load_config(write_config(tmp_path, PLAIN | {"detector": detector}))
+        assert len(check_options(loaded)) == 1
 
 
 def test_a_detector_s_folder_keeps_its_case(tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
+import re
 from pathlib import Path
 
 from edged.config import backends
@@ -10,6 +10,7 @@ from edged.config.chain import model_steps
 from edged.config.load import LoadedConfig
 from edged.config.mistakes import shown, suggest
 from edged.config.perception import Fallback, ModelConfig
+from edged.config.scalars import folded
 from edged.inference.rknn import CORE_MASK
 from edged.inference.tflite import DELEGATE
 
@@ -26,8 +27,8 @@ _TENSORRT = """auxiliary_streams bf16_enable build_heuristics_enable builder_opt
     engine_decryption_enable engine_decryption_lib_path engine_hw_compatible ep_context_embed_mode
     ep_context_file_path extra_plugin_lib_paths force_sequential_engine_build force_timing_cache
     fp16_enable int8_calibration_table_name int8_enable int8_use_native_calibration_table
-    layer_norm_fp32_fallback max_partition_iterations max_workspace_size min_subgraph_size
-    onnx_model_folder_path op_types_to_exclude preview_features profile_max_shapes
+    layer_norm_fp32_fallback load_user_initializer max_partition_iterations max_workspace_size
+    min_subgraph_size onnx_model_folder_path op_types_to_exclude preview_features profile_max_shapes
     profile_min_shapes profile_opt_shapes sparsity_enable tactic_sources timing_cache_enable
     timing_cache_path weight_stripped_engine_enable"""
 KNOWN = {
@@ -39,8 +40,7 @@ KNOWN = {
 }
 GROWING = {backends.CUDA, backends.TENSORRT}
 """A newer onnxruntime may have more options for these."""
-SLIP = 0.8
-"""So like a known option, an unknown one is a slip of the finger."""
+_PRECISION = re.compile(r"[a-z]*\d+")  # such as fp16, bf16 and int8, of which more keep coming
 
 
 def check_options(loaded: LoadedConfig) -> list[str]:
@@ -56,10 +56,11 @@ def check_options(loaded: LoadedConfig) -> list[str]:
             if name not in known:
                 who = "no backend has an" if len(takers) > 1 else f"{takers[0]} has no"
                 message = f"{who} option {shown(name, 'of this name')}"
-                is_slip = difflib.get_close_matches(name.lower(), known, 1, SLIP)
-                if is_slip or not (step.backend in GROWING or _is_for_tensorrt(name, takers)):
-                    raise loaded.error(place, message, suggest(name, known))
-                warnings.append(str(loaded.error(place, f"{message} that edged knows of")))
+                meant = [each for each in known if _is_slip(name, each)]
+                advice = suggest(name, meant or known)
+                if meant or GROWING.isdisjoint(takers):
+                    raise loaded.error(place, message, advice)
+                warnings.append(str(loaded.error(place, f"{message} that edged knows of", advice)))
             elif name == CORE_MASK and not _is_number(value):
                 raise loaded.error(place, f"{shown(value)} is not a number", "Write 1, 2, 4 or 7.")
     return warnings
@@ -72,8 +73,15 @@ def _takers(step: ModelConfig | Fallback) -> list[str]:
     return list(backends.BY_SUFFIX.get(Path(step.model).suffix.lower(), backends.NAMES))
 
 
-def _is_for_tensorrt(name: str, takers: list[str]) -> bool:
-    return backends.TENSORRT in takers and name.startswith("trt_")
+def _is_slip(name: str, option: str) -> bool:
+    """Whether it is one keystroke away. Real options are as alike as `min` and `max`."""
+    typed, real = (folded(each).removeprefix("trt") for each in (name, option))
+    same_precision = _PRECISION.findall(name.lower()) == _PRECISION.findall(option)
+    return same_precision and not _shortenings(typed).isdisjoint(_shortenings(real))
+
+
+def _shortenings(word: str) -> set[str]:
+    return {word[:cut] + word[cut + 1 :] for cut in range(len(word) + 1)}
 
 
 def _is_number(text: str) -> bool:
