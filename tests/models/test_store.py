@@ -1,13 +1,14 @@
 import contextlib
 import dataclasses
 import hashlib
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from edged.errors import ModelError
+from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED
-from edged.models.files import store
+from edged.models.files import download, store
 from tests.support.models import serving
 
 WEIGHTS = b"weights" * 100
@@ -24,8 +25,8 @@ def cache(tmp_path, monkeypatch):
 def publish(monkeypatch):
     """Moves the detector's address to a loopback server, and gives that server's requests."""
 
-    def start(status=200):
-        url, requests = servers.enter_context(serving(WEIGHTS, status=status))
+    def start(status=200, delay=0.0):
+        url, requests = servers.enter_context(serving(WEIGHTS, status=status, delay=delay))
         sha256 = hashlib.sha256(WEIGHTS).hexdigest()
         model = dataclasses.replace(PUBLISHED["yolox_nano"], url=url, sha256=sha256)
         monkeypatch.setitem(PUBLISHED, "yolox_nano", model)
@@ -79,6 +80,28 @@ def test_with_no_download_the_message_says_what_to_put_where(cache, publish, tmp
         "--detector motion",
     ]:
         assert part in str(caught.value)
+
+
+def test_a_retry_waits_for_a_slow_server(cache, publish, monkeypatch):
+    monkeypatch.setattr(download, "CONNECT_SECONDS", 0.01)
+    monkeypatch.setattr(download, "STALL_SECONDS", 0.05)
+    publish(delay=1.0)
+    with pytest.raises(ModelUnavailableError):
+        store.locate("yolox_nano", None)
+    assert store.locate("yolox_nano", None).read_bytes() == WEIGHTS
+
+
+def test_a_full_cache_is_a_fault_that_passes(cache, publish):
+    publish()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(WEIGHTS) // 2, limits[1]))
+    try:
+        with pytest.raises(ModelUnavailableError, match="File too large"):
+            store.locate("yolox_nano", None)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(cache.glob("*.part"))
+    assert store.locate("yolox_nano", None).read_bytes() == WEIGHTS
 
 
 def test_an_unwritable_cache_gets_a_private_stand_in(cache, publish, caplog):

@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import socket
 import threading
+import time
 
 import numpy as np
 import onnx
@@ -54,13 +55,14 @@ def colour_classifier(folder, *, channels_last=False, uint8=False, softmax=False
 
 
 @contextlib.contextmanager
-def serving(body, *, status=200, length="true"):
+def serving(body, *, status=200, length="true", delay=0.0):
     """Gives the server's URL, and the list of requests that it has had."""
     requests = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             requests.append(self.path)
+            time.sleep(delay)
             self.send_response(status)
             if length is not None:
                 self.send_header("Content-Length", len(body) if length == "true" else length)

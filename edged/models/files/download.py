@@ -37,8 +37,9 @@ def download(
     timeout: float = CONNECT_SECONDS,
 ) -> Path:
     """Fetch `url` to `target`, showing progress. Raises DownloadError and leaves nothing behind."""
+    silence = max(timeout, STALL_SECONDS)
     try:
-        with within(timeout, lambda: urllib.request.urlopen(url, timeout=STALL_SECONDS)) as reply:
+        with within(timeout, lambda: urllib.request.urlopen(url, timeout=silence)) as reply:
             if (reply.length or 0) > max_bytes:
                 raise DownloadError(f"it has {reply.length} bytes, over the limit of {max_bytes}")
             chunks = _with_progress(_body(reply, max_bytes), target.name, reply.length)
