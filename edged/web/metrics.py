@@ -17,6 +17,7 @@ HELP = {
     "outbox_delivered_total": "Events that the receiver has acknowledged",
     "camera_healthy": "1 while the camera's frames flow through every stage",
     "camera_armed": "1 while any of the camera's rules is armed",
+    "camera_rules_silenced": "Rules that an order to disarm keeps off",
     "camera_tampered": "1 while the camera is covered, blinded, defocused, turned or frozen",
     "camera_fps": "Frames analysed per second, lately",
     "camera_delay_seconds": "From a frame's arrival to the end of the graph, lately",
@@ -75,6 +76,7 @@ def _camera_samples(labels: dict[str, str], camera: dict[str, Any]) -> Iterator[
     readings = camera["readings"]
     yield Sample("camera_healthy", camera["healthy"], labels)
     yield Sample("camera_armed", camera["armed"], labels)
+    yield Sample("camera_rules_silenced", len(camera["silenced"]), labels)
     yield Sample("camera_tampered", bool(readings.get("tamper")), labels)
     yield Sample("camera_fps", camera["fps"], labels)
     if camera["state"] == "online" and camera["frames_done"]:

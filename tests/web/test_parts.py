@@ -167,11 +167,13 @@ def test_any_name_survives_the_metrics(camera, rule):
         "cameras": {
             camera: counts
             | {"state": "online", "dropped": {}, "readings": {"occupancy": {rule: 2}}}
+            | {"silenced": [rule]}
         },
     }
     families = {f.name: f for f in text_string_to_metric_families(metrics.exposition(status))}
     [sample] = families["edged_zone_objects"].samples
     assert (sample.labels, sample.value) == ({"camera": camera, "rule": rule}, 2)
+    assert [sample.value for sample in families["edged_camera_rules_silenced"].samples] == [1]
 
 
 @pytest.mark.parametrize(("addresses", "accounts"), [(1, 1), (5000, access.MAX_GUESSERS + 1)])
