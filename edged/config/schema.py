@@ -71,5 +71,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def known_labels(self) -> list[str]:
-        """Those that are tracked, and those that must not pass for an unnamed `object`."""
-        return sorted({*self.tracked_labels, *DEFAULT_LABELS, "bird"})
+        """Those that are tracked, and those that must not pass for a person or an `object`."""
+        return sorted(
+            {*self.tracked_labels, *DEFAULT_LABELS, "bird", "fire hydrant", "parking meter"}
+        )

@@ -116,8 +116,8 @@ class Detect(Stage):
     ) -> tuple[Candidates, Candidates]:
         """The candidates of the labels that are tracked, and the clear ones of the others."""
         tracked = np.array([label in self._tracked for label in detector.labels])
-        # They matter only to excuse motion, and reading them has its cost.
-        other = ~tracked & bool(tracks and any(track.unnamed for track in tracks.items))
+        # They matter only to excuse motion or settle a doubt, and reading them has its cost.
+        other = ~tracked & bool(tracks and any(t.unnamed or t.doubted for t in tracks.items))
         groups = (np.flatnonzero(tracked), MIN_SCORE), (np.flatnonzero(other), IGNORED_SCORE)
         wanted, others = (Candidates(*found) for found in detector.detect_each(canvas, groups))
         return wanted, others

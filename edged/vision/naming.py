@@ -42,6 +42,10 @@ UPSIDE_DOWN_SCORE = 0.55
 PROMISING = 0.25  # a warp that scores this is tried again at once
 ONLY_UPRIGHT = ("animal", "two-wheeler")  # what someone who is turned the wrong way passes for
 
+CHECKS = 3  # close-ups of a doubted person...
+CHECK_SECONDS = 0.2  # ...this far apart...
+CHECK_SIDE = 100.0  # ...and this many canvas pixels long
+
 PLACES = (6, 4)
 MEMORY = 0.9  # what is left of a place's successes after each further one
 STATE_VERSION = 1
@@ -74,6 +78,7 @@ class Naming:
         self._learned = _Learned()
         self._size = 1, 1
         self._attempts: dict[int, _Attempts] = {}
+        self._checked: dict[int, list[float]] = {}  # by key: when each check allows the next
 
     def snapshot(self) -> bytes:
         self.unsaved = False
@@ -109,6 +114,17 @@ class Naming:
             attempts.fruitless += len(warps)
             attempts.failures += 1
             close_ups += [CloseUp(key, due[key], warp) for warp in warps]
+        return close_ups + self._checks(time, followed(tracks, size))[: room - len(close_ups)]
+
+    def _checks(self, time: float, tracks: list[Track]) -> list[CloseUp]:
+        """Seen larger, a hydrant or a bird no longer passes for a person."""
+        self._checked = {t.key: self._checked.get(t.key, []) for t in tracks if t.doubted}
+        close_ups = []
+        for track in tracks:
+            times = self._checked.get(track.key)
+            if times is not None and len(times) < CHECKS and time >= max(times, default=time):
+                times.append(time + CHECK_SECONDS)
+                close_ups.append(CloseUp(track.key, track.box, Warp(), CHECK_SIDE))
         return close_ups
 
     def judge(
@@ -117,11 +133,11 @@ class Naming:
         """Take what each close-up has `shown`, by its index. Returns the best for each track."""
         best: dict[int, Candidates] = {}
         for index in sorted(shown, key=lambda index: -shown[index].scores[0]):
-            (key, box, warp), found = close_ups[index], shown[index]
+            (key, box, warp, side), found = close_ups[index], shown[index]
             kind = kind_of(labels[found.classes[0]])
             if kind == "vehicle" and not warp.turn:
                 found = found._replace(scores=found.scores**MOVING_POWER)
-            if key in best or (warp.turn and kind in ONLY_UPRIGHT):
+            if key in best or side == CHECK_SIDE or (warp.turn and kind in ONLY_UPRIGHT):
                 continue
             if found.scores[0] < (LEAST_SCORE if abs(warp.turn) <= 90 else UPSIDE_DOWN_SCORE):
                 if found.scores[0] >= PROMISING and warp not in self._attempts[key].untried[:1]:

@@ -39,11 +39,12 @@ class CloseUp(NamedTuple):
     key: int
     box: Box
     warp: Warp
+    side: float = OBJECT_SIDE
 
     @property
     def scale(self) -> float:
         left, top, right, bottom = self.box
-        return OBJECT_SIDE / side_of((0, top, (right - left) * self.warp.widening, bottom))
+        return self.side / side_of((0, top, (right - left) * self.warp.widening, bottom))
 
     @property
     def centre(self) -> Floats:

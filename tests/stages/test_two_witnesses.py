@@ -124,6 +124,14 @@ def test_an_insect_that_darts_past_the_lens_is_no_object():
     assert Watch().run(empty()).run(images).events == []
 
 
+def test_a_fire_hydrant_is_no_person_who_loiters():
+    stay = {"name": "stay", "type": "loiter", "points": [[0, 0], [1, 0], [1, 1], [0, 1]]}
+    watch = Watch(rules=[stay | PEOPLE | {"seconds": 3}])
+    watch.run(pictures(data("sites/quiet-street.mp4"), 0, 70))
+    assert any("person" in found.labels for found in watch.detections if found)
+    assert watch.events == []
+
+
 def test_what_stands_there_from_the_start_only_counts_and_loiters():
     stay = {"name": "stay", "type": "loiter", "points": AREA, "seconds": 3}
     scene = with_person(with_pickup(street(), 480), 650)

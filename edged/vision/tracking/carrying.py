@@ -9,7 +9,6 @@ import numpy as np
 
 from edged.vision.masks import Polygons, stands_in_mask, touches_mask
 from edged.vision.tracking import appearance, riders
-from edged.vision.tracking.clutter import Clutter
 from edged.vision.tracking.kalman import blob_variance, centred, cut_by_border
 from edged.vision.tracking.lifecycle import Life
 from edged.vision.tracking.motion_matching import Carry, MotionEvidence
@@ -58,12 +57,12 @@ def by_mount(
     return _carry(table, carries, time)
 
 
-def begin_unnamed(table: TrackTable, motion: MotionEvidence, clutter: Clutter, time: float) -> None:
+def begin_unnamed(table: TrackTable, motion: MotionEvidence, time: float) -> None:
     waiting = sum(life.unnamed and life.id is None for life in table.lives)
     room = min(MOST_UNNAMED - waiting, MOST_TRACKS - len(table.lives))
     present = [row for row, life in enumerate(table.lives) if life.moved and not life.lost]
     newcomers = motion.newcomers(table.filters.boxes()[present])
-    fresh = (blob for blob in newcomers if not clutter.explains(time, blob, table.size))
+    fresh = (blob for blob in newcomers if not table.clutter.explains(time, blob, table.size))
     if blobs := list(islice(fresh, max(room, 0))):
         lives = [Life.begin_unnamed(table.next_key(), time, blob) for blob in blobs]
         measured = centred(np.array(blobs))
@@ -91,7 +90,8 @@ def _carry(table: TrackTable, carries: list[Carry], time: float) -> set[int]:
     for carry, box, cut in zip(carries, filters.boxes()[rows].tolist(), at_border, strict=True):
         life = lives[carry.row]
         if life.course and carry.whole:
-            life.course.extend(time, carry.box, cut, carry.excused, life.missed > 0)
+            unsure = life.missed > 0 or table.clutter.explains(time, carry.box, table.size)
+            life.course.extend(time, carry.box, cut, carry.excused, unsure)
             life.movement.moved |= life.course.is_under_way(table.size)
         life.carry(time, tuple(box))
     return set(rows)

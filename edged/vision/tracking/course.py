@@ -42,8 +42,11 @@ class Course(msgspec.Struct, array_like=True):
     def begin(cls, time: float, box: Box) -> Course:
         return cls(time, box, length_of(box), centre(box))
 
-    def extend(self, time: float, box: Box, at_border: bool, excused: bool, missed: bool) -> None:
-        """A blob `at_border` may change its size, as it comes into view or leaves."""
+    def extend(self, time: float, box: Box, at_border: bool, excused: bool, unsure: bool) -> None:
+        """A blob `at_border` may change its size, as it comes into view or leaves.
+
+        `unsure` says that it may be another blob than before.
+        """
         seconds, length, before = (
             max(time - self.seen_at, 1e-3),
             length_of(box),
@@ -54,7 +57,7 @@ class Course(msgspec.Struct, array_like=True):
         speed, usual = math.hypot(*velocity), math.hypot(*self.heading)
         self.length = max(self.length, length)
         same_size = at_border or 1 / SAME_SIZE < length / before < SAME_SIZE
-        if missed or speed > FASTEST * self.length or not same_size:
+        if unsure or speed > FASTEST * self.length or not same_size:
             self.seconds *= STUMBLE
             self.progress *= STUMBLE
             self.steps *= STUMBLE

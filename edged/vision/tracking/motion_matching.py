@@ -119,7 +119,7 @@ class MotionEvidence:
             return whole
         # Parts say little of where it is, so one missed look is bridged without them.
         in_need = (life.by_motion or life.missed) and not life.lost
-        if not (life.moved and (slow or in_need)):
+        if not (life.id and life.moved and (slow or in_need)):
             return None
         return self._parts(row, np.array(life.box) if slow else box, slow)
 

@@ -16,7 +16,7 @@ CLEAR_SCORE = 0.72
 """From which motion in a person's box, at two sightings, is enough to say that it is alive."""
 SMALL = 60.0
 CLEAR_SMALL_SCORE = 0.79
-"""The same for a box under so many pixels long, which the model sees as an enlarged blur."""
+"""The same for a box under so many pixels long, an enlarged blur, which must also stir."""
 STIRS = 4.0
 STIR_MEMORY = 0.8
 """With a lower score it takes this much, of which this share is left after each calm sighting."""
@@ -87,8 +87,11 @@ class Movement(msgspec.Struct, array_like=True):
         return self._is_clear(look) or self._passes(look)
 
     def _is_clear(self, look: Look) -> bool:
-        least = CLEAR_SCORE if span(look.box) >= SMALL else CLEAR_SMALL_SCORE
-        return look.score >= least and not self.check.lookalikes
+        if self.check.lookalikes:
+            return False
+        if span(look.box) >= SMALL:
+            return look.score >= CLEAR_SCORE
+        return look.score >= CLEAR_SMALL_SCORE and (self.stirs >= 1 or self.travel > 0)
 
     def _passes(self, look: Look) -> bool:
         """Birds on a ledge and posts pass for people, but they do not walk."""

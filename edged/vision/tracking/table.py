@@ -8,6 +8,7 @@ import numpy as np
 
 from edged.vision.activity import CameraMotion
 from edged.vision.tracking.appearance import Gallery, Looks
+from edged.vision.tracking.clutter import Clutter
 from edged.vision.tracking.kalman import BoxFilters, Floats, cut_by_border, spans
 from edged.vision.tracking.lifecycle import Life
 
@@ -28,6 +29,7 @@ class TrackTable:
         self.lives: list[Life] = []
         self.filters = BoxFilters()
         self.gallery = Gallery()
+        self.clutter = Clutter()
 
     def next_key(self) -> int:
         self.keys_given += 1

@@ -11,7 +11,7 @@ import numpy as np
 from edged.graph.picture import Picture
 from edged.vision.activity import CameraMotion
 from edged.vision.attributes import Opinion
-from edged.vision.boxes import Boxes, as_boxes
+from edged.vision.boxes import Boxes, as_boxes, iou
 from edged.vision.detections import Detections
 from edged.vision.masks import Polygons, stands_in_mask
 from edged.vision.tracking import absence, appearance, carrying, occlusion, riders, succession
@@ -36,6 +36,8 @@ CROWD_DOUBT = 0.18
 """The score lost by a box wholly inside another, which is often a part of that object."""
 DWARF_DOUBT = 0.35
 """The score lost by a new person far too small for the place."""
+SAME = 0.4
+"""Intersection over union from which something that is ignored is a doubted person."""
 SURE = 0.7
 """The score from which a confirmed person teaches how large people are."""
 LOOK_INTERVAL = 0.39
@@ -77,7 +79,6 @@ class Tracker:
         self._learned_at = 0.0
         self._table = TrackTable()
         self._camera = CameraMotion()
-        self._clutter = Clutter()
         self._masks: Polygons = ()
         self._perspective = Perspective()
 
@@ -105,7 +106,7 @@ class Tracker:
         over = {row: life for row, life in enumerate(table.lives) if life.over(time)}
         for life in over.values():
             if life.unnamed and life.id is None:
-                self._clutter.note(time, life.box, size)
+                table.clutter.note(time, life.box, size)
         table.remove(over)
         return Tracks(time, size, self._tracks(), self._camera.state, self._camera.sway)
 
@@ -134,7 +135,7 @@ class Tracker:
             usual_distance=table.gallery.usual_distance,
             perspective=self._perspective,
             camera=self._camera,
-            clutter=self._clutter,
+            clutter=table.clutter,
         )
         return msgspec.msgpack.encode(saved)
 
@@ -151,7 +152,7 @@ class Tracker:
         tracker._time, tracker._interval = saved.time, saved.interval
         tracker._table.size, tracker._camera = saved.size, saved.camera
         tracker._table.keys_given, tracker.ids_given = saved.keys_given, saved.ids_given
-        tracker._table.lives, tracker._clutter = saved.lives, saved.clutter
+        tracker._table.lives, tracker._table.clutter = saved.lives, saved.clutter
         filters, gallery = tracker._table.filters, tracker._table.gallery
         filters.mean = np.frombuffer(saved.mean).reshape(count, STATE).copy()
         filters.covariance = np.frombuffer(saved.covariance).reshape(count, STATE, STATE).copy()
@@ -203,11 +204,14 @@ class Tracker:
         table.remove(ended)
         owners |= self._begin(seen, taken, motion)
         if motion and self._camera.state != "moving":
-            carrying.begin_unnamed(table, motion, self._clutter, self._time)
+            carrying.begin_unnamed(table, motion, self._time)
         for opinion in opinions:
             if life := owners.get(opinion.detection):
                 size = span(detections.boxes[opinion.detection].tolist())
                 life.hear(opinion, self._time, size)
+        for life in table.lives if detections.ignored else ():
+            if life.doubted and iou(as_boxes(life.box), as_boxes(detections.ignored)).max() > SAME:
+                life.movement.check.contradict()
         riders.join(table, self._time)
         self._confirm()
 

@@ -98,6 +98,11 @@ class PersonCheck(msgspec.Struct, array_like=True):
         self.looks += 1
         self.lookalikes += opinion.label is not None
 
+    def contradict(self) -> None:
+        """The detector itself has called it something else, which weighs as much as two looks."""
+        self.looks += AGREEING_LOOKS
+        self.lookalikes += AGREEING_LOOKS
+
     def passed(self, time: float) -> bool:
         """The first call asks for the looks. With no answer in time, the detector is believed."""
         if self.asked_at is None:
