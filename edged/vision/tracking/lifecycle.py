@@ -7,8 +7,16 @@ import msgspec
 from edged.config.perception import MOTION_LABEL
 from edged.vision.attributes import LOOKALIKE, Opinion
 from edged.vision.tracking.course import Course, transformed
-from edged.vision.tracking.kinds import kind_of, traits_of
-from edged.vision.tracking.movement import ROAM, Look, Movement, Stirring, shift, span
+from edged.vision.tracking.kinds import PERSON, kind_of, traits_of
+from edged.vision.tracking.movement import (
+    CLEAR_SMALL_SCORE,
+    ROAM,
+    Look,
+    Movement,
+    Stirring,
+    shift,
+    span,
+)
 from edged.vision.tracking.votes import LabelVote, Poll, results
 from edged.vision.tracks import Box, Track
 
@@ -184,7 +192,9 @@ class Life(msgspec.Struct, array_like=True):
         # A blob that goes nowhere is a swaying branch, or the hole that something left.
         if self.label.winner == MOTION_LABEL:
             return self.roamed >= 1
-        return self.moved or self.movement.is_believed(self._look)
+        # Over a long time, lucky scores would add up for any post or perched bird.
+        lifeless = self.parked and self.label.winner == PERSON and self.score < CLEAR_SMALL_SCORE
+        return self.moved or (not lifeless and self.movement.is_believed(self._look))
 
     @property
     def needs_patch(self) -> bool:

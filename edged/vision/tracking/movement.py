@@ -95,8 +95,9 @@ class Movement(msgspec.Struct, array_like=True):
 
     def _passes(self, look: Look) -> bool:
         """Birds on a ledge and posts pass for people, but they do not walk."""
-        walks = self.travel >= (1 if span(look.box) < SMALL else ROAM)
-        return look.label != PERSON or walks or self.check.passed(look.time)
+        small = span(look.box) < SMALL
+        walks = self.travel >= (1 if small else ROAM)
+        return look.label != PERSON or walks or self.check.passed(look.time, strictly=small)
 
 
 def span(box: Box) -> float:

@@ -20,7 +20,8 @@ MOST_LOOKS = 5
 """A poll closes after ENOUGH_LOOKS if it has a winner, and after MOST_LOOKS in any case."""
 REMEMBERED_LOOKS = 8
 CHECK_WAIT = 1.0
-"""Seconds for which a doubted person waits for the classifier."""
+CHANCES = 5
+"""Seconds and detections for which a doubted person waits for the classifier."""
 GROWTH = 1.5
 """A poll reopens when the object is this many times as large, and so shows more detail."""
 FIRST_RECHECK = 30.0
@@ -86,6 +87,7 @@ class PersonCheck(msgspec.Struct, array_like=True):
     """The classifier's looks at a doubted person."""
 
     asked_at: float | None = None
+    chances: int = 0
     looks: int = 0
     lookalikes: int = 0
     """The looks that showed something else."""
@@ -103,12 +105,17 @@ class PersonCheck(msgspec.Struct, array_like=True):
         self.looks += AGREEING_LOOKS
         self.lookalikes += AGREEING_LOOKS
 
-    def passed(self, time: float) -> bool:
+    def passed(self, time: float, strictly: bool) -> bool:
         """The first call asks for the looks. With no answer in time, the detector is believed."""
         if self.asked_at is None:
             self.asked_at = time
-        answered = self.looks >= AGREEING_LOOKS or time - self.asked_at >= CHECK_WAIT
-        return answered and 2 * self.lookalikes < max(self.looks, 1)
+        self.chances += 1
+        overdue = time - self.asked_at >= CHECK_WAIT and self.chances >= CHANCES
+        if strictly:
+            return not self.lookalikes and (overdue or self.looks >= ENOUGH_LOOKS)
+        return 2 * self.lookalikes < max(self.looks, 1) and (
+            overdue or self.looks >= AGREEING_LOOKS
+        )
 
 
 def results(polls: dict[str, Poll]) -> tuple[dict[str, Attribute], list[str]]:
