@@ -11,6 +11,8 @@ from edged.vision.tracks import Box
 # Lengths are the side of a square as large as the object's largest box.
 TRAVELLED = 1.0  # lengths that make it an object, with a name or without
 UNDER_WAY = 0.33  # of that and of the seconds that it takes; from there it is worth naming
+ATTACHED = 2.0  # times that for what has never come clear of one border, as a branch would not
+CLEAR = 0.03  # lengths
 LONGEST = 0.3  # of the picture's shorter side; what is larger could never go a length
 LEAST_STEPS = 2
 SECONDS = (0.35, 2.0)  # of steady travel: the least and the most that are asked for
@@ -37,10 +39,12 @@ class Course(msgspec.Struct, array_like=True):
     seconds: float = 0.0
     sightings: int = 1
     excuses: int = 0
+    clearance: Box = (0.0, 0.0, math.inf, math.inf)
+    """Where each of its edges has been farthest from the border on its side."""
 
     @classmethod
     def begin(cls, time: float, box: Box) -> Course:
-        return cls(time, box, length_of(box), centre(box))
+        return cls(time, box, length_of(box), centre(box), clearance=box)
 
     def extend(self, time: float, box: Box, at_border: bool, excused: bool, unsure: bool) -> None:
         """A blob `at_border` may change its size, as it comes into view or leaves.
@@ -68,6 +72,13 @@ class Course(msgspec.Struct, array_like=True):
             self.seconds += seconds
         self.heading = (self.heading[0] + velocity[0]) / 2, (self.heading[1] + velocity[1]) / 2
         self.seen_at, self.box = time, box
+        left, top, right, bottom = self.clearance
+        self.clearance = (
+            max(left, box[0]),
+            max(top, box[1]),
+            min(right, box[2]),
+            min(bottom, box[3]),
+        )
         self.sightings += 1
         self.excuses += excused
 
@@ -82,9 +93,11 @@ class Course(msgspec.Struct, array_like=True):
         return self.steps >= LEAST_STEPS and self._proof(size) >= UNDER_WAY
 
     def is_an_object(self, size: tuple[int, int]) -> bool:
+        left, top, right, bottom = self.clearance
+        attached = min(left, top, size[0] - right, size[1] - bottom) < CLEAR * self.length
         return (
             self.steps >= LEAST_STEPS
-            and self._proof(size) >= 1
+            and self._proof(size) >= (ATTACHED if attached else 1)
             and self.length**2 >= LEAST_AREA * size[0] * size[1]
             and self.excuses < EXCUSED * self.sightings
         )
