@@ -14,6 +14,8 @@ MOTION_LABEL = "object"
 HEAD_SUFFIX = ".head"
 """Of a classifier that `edged train` made. It runs wherever ResNet-18 does."""
 DEFAULT_LABELS = ("person", "bicycle", "car", "motorcycle", "bus", "truck", "cat", "dog")
+KNOWN_LABELS = (*DEFAULT_LABELS, "bird", "fire hydrant", "parking meter")
+"""Looked for even if they are not tracked, so that they pass for no person and no `object`."""
 
 Threads = Annotated[int, Meta(ge=1, le=64)]
 

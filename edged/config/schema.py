@@ -12,7 +12,7 @@ from edged.config.evidence import Evidence
 from edged.config.graph import NodeConfig, StageSettings, Subgraph
 from edged.config.mqtt import Mqtt
 from edged.config.perception import (
-    DEFAULT_LABELS,
+    KNOWN_LABELS,
     MOTION_DETECTOR,
     MOTION_LABEL,
     ClassifierConfig,
@@ -71,7 +71,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def known_labels(self) -> list[str]:
-        """Those that are tracked, and those that must not pass for a person or an `object`."""
+        """What the detector is prepared for, sorted."""
         return sorted(
-            {*self.tracked_labels, *DEFAULT_LABELS, "bird", "fire hydrant", "parking meter"}
+            {*self.tracked_labels, *KNOWN_LABELS}
         )

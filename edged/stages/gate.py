@@ -28,10 +28,10 @@ from edged.vision.tracking.course import length_of
 from edged.vision.tracks import Track, Tracks
 
 CHECKPOINT_SECONDS = 30.0  # how old a view a restarted gate may compare with
-FILLED = 0.25  # of the picture
 SAVE_SECONDS = 1800.0  # the same for a restarted daemon; each write wears the flash
 STALE_SECONDS = 7200.0  # after which the light alone would make a sound view look tampered with
 MEMORY_VERSION = 1
+FILLED = 0.25  # of the picture, by one object on the move
 
 
 class _Memory(msgspec.Struct):

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edged.cli.shared_options import model_dir_option
-from edged.config.perception import DEFAULT_LABELS, DetectorConfig
+from edged.config.perception import KNOWN_LABELS, DetectorConfig
 from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED, YOLOX_NANO
 from edged.models.classifying.scorer import load_backbone
@@ -22,7 +22,7 @@ def command(names: tuple[str, ...], model_dir: Path | None) -> None:
     for name in names or PUBLISHED:
         try:
             if name == YOLOX_NANO:
-                load_detector(DetectorConfig(), DEFAULT_LABELS, model_dir)
+                load_detector(DetectorConfig(), KNOWN_LABELS, model_dir)
             else:
                 load_backbone(model_dir)
         except ModelError as error:

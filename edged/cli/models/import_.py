@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edged.config.backends import CPU
-from edged.config.perception import DEFAULT_LABELS
+from edged.config.perception import KNOWN_LABELS
 from edged.inference.backend import Placement
 from edged.models.catalogue import COCO_LABELS, RESNET18, YOLOX_NANO
 from edged.models.classifying import imagenet
@@ -26,7 +26,7 @@ def command(file: Path) -> None:
     if _is_safetensors(file):
         name, recipe = RESNET18, Recipe("resnet", source, imagenet.CLASS_COUNT)
     else:
-        name, recipe = YOLOX_NANO, detector_recipe(source, COCO_LABELS, DEFAULT_LABELS)
+        name, recipe = YOLOX_NANO, detector_recipe(source, COCO_LABELS, KNOWN_LABELS)
     load_prepared(recipe, None, Placement(CPU))
     click.echo(f"{name} is ready: {store.import_file(name, file)}")
 
