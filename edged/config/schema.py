@@ -72,6 +72,4 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def known_labels(self) -> list[str]:
         """What the detector is prepared for, sorted."""
-        return sorted(
-            {*self.tracked_labels, *KNOWN_LABELS}
-        )
+        return sorted({*self.tracked_labels, *KNOWN_LABELS})

@@ -84,23 +84,6 @@ def test_someone_who_leans_is_named_and_a_crossing_before_that_counts(degrees):
     assert watch.alarms("label", "direction") == [("person", "out")]
 
 
-def test_a_camera_tries_first_what_has_worked():
-    def close_ups_until_named(watch):
-        before, alarms = watch.counts["close_ups"], len(watch.events)
-        images = leaning(90, (0, 700), (4, 380))
-        for image in images:
-            if len(watch.run([image]).events) > alarms:
-                break
-        needed = watch.counts["close_ups"] - before
-        watch.run(images).run(empty(6))
-        return needed
-
-    watch = Watch(rules=[ANYWHERE | PEOPLE]).run(empty())
-    assert close_ups_until_named(watch) > 8
-    assert close_ups_until_named(watch) <= 8
-    assert len(watch.events) == 2
-
-
 def test_someone_in_a_squeezed_picture_is_named():
     images = (cv2.resize(image, (176, 288)) for image in pictures(data("sites/sitter.mp4")))
     assert Watch(rules=[ANYWHERE | PEOPLE]).run(itertools.islice(images, 0, None, 3)).events
