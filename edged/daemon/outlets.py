@@ -15,7 +15,9 @@ from edged.daemon.finished import Finished
 from edged.daemon.handles.publish import PublishHandle
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan
+from edged.daemon.runtime_dir import RuntimeDir
 from edged.daemon.sides import Sides
+from edged.daemon.unsent import Unsent
 from edged.graph.events import Event, make_event
 
 log = logging.getLogger(__name__)
@@ -35,8 +37,11 @@ class Observer:
 
 
 class Outlets:
-    def __init__(self, plan: Plan, state_dir: Path, crew: Crew, observer: Observer) -> None:
-        self.publisher = PublishHandle(plan, state_dir, crew.services, self.take_event)
+    def __init__(
+        self, plan: Plan, state_dir: Path, runtime_dir: RuntimeDir, crew: Crew, observer: Observer
+    ) -> None:
+        unsent = self._unsent = Unsent(runtime_dir)
+        self.publisher = PublishHandle(plan, state_dir, unsent, crew.services, self.take_event)
         self.sides = Sides(plan, state_dir, crew, self.publisher)
         self.recent: deque[Event] = deque(maxlen=RECENT_EVENTS)
         self._node = plan.config.node
@@ -77,4 +82,6 @@ class Outlets:
         pipeline.wait_until(lambda: self.publisher.caught_up, STORE_S)
         pipeline.stop_all([self.publisher], PUBLISH_STOP_S)
         if unstored := self.publisher.unstored:
-            log.error("%d event(s) are lost: they could be neither sent nor stored", unstored)
+            kept = "They wait for the next start, unless the board restarts first"
+            fate = "They are lost" if self._unsent.error else kept
+            log.error("%d event(s) could be neither sent nor stored. %s", unstored, fate)

@@ -43,6 +43,10 @@ LimitCORE=0
 SupplementaryGroups={groups}
 StateDirectory=edged
 StateDirectoryMode=0700
+# What the disk would not take waits here for the next start.
+RuntimeDirectory=edged
+RuntimeDirectoryMode=0700
+RuntimeDirectoryPreserve=yes
 CacheDirectory=edged
 # Libraries would otherwise write to a home, which is missing or read-only.
 Environment=XDG_CACHE_HOME=%C/edged HF_HOME=%C/edged/huggingface CUDA_CACHE_PATH=%C/edged/cuda

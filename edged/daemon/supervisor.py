@@ -31,6 +31,7 @@ from edged.daemon.pool import Pool
 from edged.daemon.presence import Presence
 from edged.daemon.reload import without_fixed_changes
 from edged.daemon.runs import Runs
+from edged.daemon.runtime_dir import RuntimeDir
 from edged.daemon.state_dir import Claim
 from edged.daemon.status import build_status
 from edged.daemon.verdict import describe_fault, fatal_error
@@ -83,6 +84,7 @@ class Supervisor:
         front = Front(
             self._raise, lambda worker: self._commands(ASKERS.get(worker, worker)), str(state_dir)
         )
+        runtime_dir = resources.enter_context(contextlib.closing(RuntimeDir(state_dir)))
         crew = self._crew = Crew(plan, self._on_fault, front, deadlines=True)
         resources.callback(crew.close)
         crew.loop.on_signal(signal.SIGTERM, lambda: self._request_stop("SIGTERM"))
@@ -92,7 +94,7 @@ class Supervisor:
         control = ControlServer(claim, self._commands("cli"))
         self._control = resources.enter_context(contextlib.closing(control))
         crew.loop.watch(control.fileno(), control.serve)
-        self._outlets: Outlets = Outlets(plan, state_dir, crew, observer)
+        self._outlets: Outlets = Outlets(plan, state_dir, runtime_dir, crew, observer)
         outlets = self._outlets
         self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(state_dir)))
         self._publisher = outlets.publisher

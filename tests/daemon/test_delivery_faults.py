@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
+from edged.daemon.control import ask
 from tests.support.daemon import edged, eventually
+from tests.support.disk import CannotMountError, Disk
 from tests.support.toy_graph import toy_camera
 
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
@@ -27,23 +27,12 @@ def config(toy_clip, broker):
 @pytest.fixture
 def own_disk(tmp_path):
     """The state directory, as a small file system of its own."""
-    image, folder = tmp_path / "disk", tmp_path / "state"
-    folder.mkdir()
-    for command in (["mkfs.ext4", "-q", image, "16M"], ["mount", "-o", "loop", image, folder]):
-        if subprocess.run(["env", *command], capture_output=True).returncode:
-            pytest.skip("only root, outside most containers, can mount a disk to freeze")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@contextmanager
-def frozen(folder):
-    assert folder.is_mount()
-    subprocess.run(["fsfreeze", "--freeze", folder], check=True)
     try:
-        yield
-    finally:
-        subprocess.run(["fsfreeze", "--unfreeze", folder], check=True)
+        disk = Disk(tmp_path / "state")
+    except CannotMountError as error:
+        pytest.skip(str(error))
+    with disk:
+        yield disk
 
 
 def raised(daemon):
@@ -73,7 +62,7 @@ def test_alarms_leave_a_frozen_disk_even_if_the_publisher_is_killed_in_it(
 ):
     daemon = start(config)
     heard.wait_for_events(type="line")
-    with frozen(own_disk):
+    with own_disk.frozen():
         broker.stop()
         wait_for_more_events(daemon, 3)
         kill_publisher(daemon)
@@ -112,3 +101,21 @@ def test_with_no_disk_and_no_broker_a_killed_publisher_loses_nothing(
         ("recovered", "broker_offline", "mqtt"),
     }
     eventually(lambda: kept <= history(), explain=history)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM])
+def test_with_no_disk_and_no_broker_a_restart_of_the_daemon_loses_nothing(
+    start, config, tmp_path, broker, heard, blow
+):
+    (tmp_path / "state/outbox.sqlite").mkdir(parents=True)
+    broker.stop()
+    daemon = start(config)
+    daemon.wait_for(lambda status: status["events"]["raised"] >= 4)
+    waiting = {event["id"] for event in ask(daemon.state_dir, "recent")}
+    daemon.process.send_signal(blow)
+    daemon.wait()
+    broker.start()
+    daemon = start(config)
+    heard.wait_for(lambda: waiting <= {event["id"] for event in heard.events()})
+    assert daemon.stop() == 0
+    assert not list(tmp_path.glob("edged-*"))

@@ -25,6 +25,7 @@ KNOWN_TO_249 = """
     OOMPolicy PrivateTmp ProtectControlGroups ProtectHome ProtectHostname ProtectKernelLogs
     ProtectKernelModules ProtectKernelTunables ProtectProc ProtectSystem Restart
     RestartPreventExitStatus RestartSec RestrictAddressFamilies RestrictNamespaces RestrictRealtime
+    RuntimeDirectory RuntimeDirectoryMode RuntimeDirectoryPreserve
     RestrictSUIDSGID StartLimitIntervalSec StateDirectory StateDirectoryMode SupplementaryGroups
     SyslogIdentifier SystemCallArchitectures SystemCallErrorNumber SystemCallFilter TimeoutStopSec
     Type ExecStartPre ReadWritePaths UMask User WantedBy Wants WatchdogSec

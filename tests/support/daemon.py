@@ -56,18 +56,18 @@ def is_gone(process):
 class Daemon:
     """`edged run` on a config given as a dict, or on a list of sources."""
 
-    def __init__(self, folder, config, *arguments, **variables):
+    def __init__(self, folder, config, *arguments, program=None, **variables):
         self.folder = Path(folder)
         self.state_dir = self.folder / "state"
         self.log_path = self.folder / "edged.log"
         targets = config if isinstance(config, list) else [write_config(folder, config)]
-        command = [*EDGED, "run", *targets, "--state-dir", self.state_dir, *arguments]
+        command = [*(program or EDGED), "run", *targets, "--state-dir", self.state_dir, *arguments]
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)),
                 stdout=log,
                 stderr=log,
-                env=environment(**variables),
+                env=environment(**{"RUNTIME_DIRECTORY": folder, **variables}),
                 start_new_session=True,
             )
 

@@ -19,6 +19,7 @@ from edged.daemon.messages.common import Configure
 from edged.daemon.messages.protocol import FromWorker
 from edged.daemon.messages.publish import PublishRole, Receipt, Store, Taken
 from edged.daemon.plan import Plan
+from edged.daemon.unsent import Unsent
 from edged.graph.events import Event
 from edged.outputs.pictures import EventPicture, PictureQueue
 
@@ -29,7 +30,12 @@ BATCH = 100
 
 class PublishHandle(Handle):
     def __init__(
-        self, plan: Plan, state_dir: Path, services: Services, on_event: Callable[[Event], None]
+        self,
+        plan: Plan,
+        state_dir: Path,
+        unsent: Unsent,
+        services: Services,
+        on_event: Callable[[Event], None],
     ) -> None:
         """`on_event` gets the events that the publisher raises itself."""
         super().__init__("publish", "publish", plan.policies["publish"], services)
@@ -39,7 +45,8 @@ class PublishHandle(Handle):
         self._role = PublishRole(plan.config, str(state_dir))
         self._status: dict[str, Any] | None = None
         self._on_event = on_event
-        self._waiting: deque[Event] = deque()
+        self._unsent = unsent
+        self._waiting = deque(unsent.events.values())
         self._handed_over: dict[str, Event] = {}
         self._in_flight = False
 
@@ -54,12 +61,16 @@ class PublishHandle(Handle):
     @property
     def warnings(self) -> list[str]:
         lost = [f"{self.dropped} event(s) were lost while the publisher was down"]
-        return [*self.statistics.get("problems", ()), *(lost if self.dropped else ())]
+        warnings = [*self.statistics.get("problems", ()), *(lost if self.dropped else ())]
+        if error := self._unsent.error:
+            warnings.append(f"events that are not yet stored would not survive a restart: {error}")
+        return warnings
 
     def add(self, event: Event) -> None:
         self.raised += 1
         if len(self._waiting) < MAX_WAITING:
             self._waiting.append(event)
+            self._unsent.add(event)
         else:
             self.dropped += 1
 
@@ -115,6 +126,7 @@ class PublishHandle(Handle):
                     self._on_event(event)
                 for event_id in safe:
                     self._handed_over.pop(event_id, None)
+                self._unsent.remove(safe)
 
     def _on_reaped(self) -> None:
         self._waiting.extendleft(reversed(self._handed_over.values()))

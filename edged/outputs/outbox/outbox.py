@@ -285,7 +285,7 @@ class Outbox:
         self.problem = f"cannot use {self._shelf.path}: {cause}"
         if is_news:
             self._quiet_until = now + REPORT_DISK_AGAIN_AFTER
-            consequence = "Alarms go on, but those not yet sent would not survive a restart"
+            consequence = "Alarms go on, but those not yet sent would not survive a power cut"
             self._report("outbox_unwritable", f"{self.problem}. {consequence}")
 
     def _report(self, reason: str, message: str, **fields: Any) -> None:
