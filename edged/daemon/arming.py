@@ -5,6 +5,7 @@ Whatever puts an order in doubt, be it the disk or the clock, ends with the rule
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 import os
@@ -17,6 +18,7 @@ import msgspec
 
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
 from edged.daemon.cover import SOURCES, UNSAVED, describe_cover
+from edged.daemon.runtime_dir import RuntimeDir
 from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
 from edged.errors import EdgedError
 from edged.graph.order import Order
@@ -26,6 +28,7 @@ from edged.vision.rules.schedule import CLOCK_SLACK_S, Timetable, is_plausible
 log = logging.getLogger(__name__)
 
 FILE_NAME = "arming.json"
+MARK_NAME = "order-unsaved"
 ARMING_VERSION = 1
 SAVE_WAIT_S = 0.25  # frames wait meanwhile
 STALLED_DISK_S = 3.0
@@ -47,12 +50,39 @@ class _Stored(Versioned):
     """Those that have had an order of their own since the node's last, or have outlived that."""
 
 
+class _Mark:
+    """Tells the next run that the file is out of date, which a failed disk cannot do."""
+
+    def __init__(self, folder: RuntimeDir | None) -> None:
+        self.is_set = False
+        self._folder = folder
+        with contextlib.suppress(OSError):
+            self.is_set = bool(folder and folder.file(MARK_NAME).exists())
+
+    def set(self) -> None:
+        if self._folder:
+            with contextlib.suppress(OSError):
+                self._folder.file(MARK_NAME).touch()
+                self.is_set = True
+
+    def clear(self) -> None:
+        if self._folder and self.is_set:
+            with contextlib.suppress(OSError):
+                self._folder.file(MARK_NAME).unlink(missing_ok=True)
+                self.is_set = False
+
+
 class Arming:
     """`note(type, camera, **fields)` takes each entry for the history."""
 
     def __init__(
-        self, config: Config, state_dir: Path, note: Callable[..., None] = lambda *_, **__: None
+        self,
+        config: Config,
+        state_dir: Path,
+        note: Callable[..., None] = lambda *_, **__: None,
+        runtime_dir: RuntimeDir | None = None,
     ) -> None:
+        self._mark = _Mark(runtime_dir)
         self._file = StateFile(state_dir / FILE_NAME, never_stale=True)
         self._note = note
         self._doubt: str | None = None
@@ -114,10 +144,13 @@ class Arming:
                 standing.order = None if armed is None else Order(armed, time.time())
                 standing.source = source
         self._doubt, self._file.unsaved = None, True
+        self._mark.set()
         if self._file.wait(0):  # an order that has been answered must outlast a power cut
             self._file.save(self._stored)
             self._file.wait(SAVE_WAIT_S)
-        if not self._is_saved():
+        if self._is_saved():
+            self._mark.clear()
+        else:
             self._settled_at = -math.inf
         command = armed, camera, delay, source
         if command == self._last_command and self._noted == self._armed_rules():
@@ -149,6 +182,7 @@ class Arming:
         self._tell_of_schedules()
         if self._is_saved():
             self._settled_at = time.monotonic()
+            self._mark.clear()
         self._file.save(self._stored)
 
     def save_again(self) -> None:
@@ -166,6 +200,8 @@ class Arming:
     def close(self) -> None:
         self.review(time.monotonic())
         self._file.close(self._stored)
+        if self._is_saved():
+            self._mark.clear()
 
     def _is_saved(self) -> bool:
         return self._file.wait(0) and not self._file.unsaved
@@ -216,6 +252,7 @@ class Arming:
                 standing.order, self._file.unsaved = None, True
                 void.append(name)
         for name in void:
+            self._mark.set()
             self._doubt = "a disarm was dated in the future, so it has been dropped"
             self._tell("on_schedule", name, "doubt", self._doubt)
 
@@ -239,7 +276,7 @@ class Arming:
             stored = self._file.read(_Stored(ARMING_VERSION))
         except UNREADABLE as error:
             return self._in_doubt(f"{path} cannot be read ({error})")
-        if self._file.was_interrupted:
+        if self._file.was_interrupted or self._mark.is_set:
             return self._in_doubt(f"the last order did not reach {path}")
         orders = [standing.order for standing in (stored.node, *stored.cameras.values())]
         if any(order and not order.armed for order in orders) and not os.access(
@@ -251,6 +288,7 @@ class Arming:
     def _in_doubt(self, cause: str) -> _Stored:
         self._doubt = f"every camera has been armed, since {cause}"
         self._file.unsaved = True
+        self._mark.set()
         log.warning("%s", self._doubt)
         self._note("armed", None, source="doubt", message=self._doubt)
         return _Stored(ARMING_VERSION, _Standing(Order(True, time.time()), source="doubt"))

@@ -100,7 +100,7 @@ class Supervisor:
         self._publisher = outlets.publisher
         crew.on_standstill = self._on_standstill
         self._runs = resources.enter_context(contextlib.closing(Runs(state_dir, outlets.note)))
-        arming = Arming(plan.config, state_dir, outlets.note)
+        arming = Arming(plan.config, state_dir, outlets.note, runtime_dir)
         self._arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
             live=True,

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from edged.daemon.control import ask
+from edged.daemon.cover import UNSAVED
 from tests.support.daemon import edged, eventually
 from tests.support.disk import CannotMountError, Disk
 from tests.support.toy_graph import toy_camera
@@ -119,3 +120,27 @@ def test_with_no_disk_and_no_broker_a_restart_of_the_daemon_loses_nothing(
     heard.wait_for(lambda: waiting <= {event["id"] for event in heard.events()})
     assert daemon.stop() == 0
     assert not list(tmp_path.glob("edged-*"))
+
+
+def test_an_arm_that_the_disk_never_saw_outlives_a_kill(own_disk, start, config):
+    def order(armed):
+        ask(daemon.state_dir, "arm", armed=armed)
+
+    def restart_disarmed():
+        order(False)
+        daemon.wait_for(lambda status: not any(UNSAVED in each for each in status["warnings"]))
+        assert daemon.stop() == 0
+        return start(config)
+
+    daemon = start(config)
+    daemon.wait_healthy()
+    daemon = restart_disarmed()
+    assert not daemon.wait_healthy()["armed"]
+    with own_disk.read_only():
+        order(True)
+        daemon.process.kill()
+    daemon.wait()
+    daemon = start(config)
+    assert daemon.wait_healthy()["arming_state"] == "armed"
+    daemon = restart_disarmed()
+    assert not daemon.wait_for(bool)["armed"]
