@@ -1,71 +1,118 @@
-"""Inject random faults into a running daemon, and account for every event and slot.
+"""Inject faults two at a time, arm and disarm meanwhile, and account for every event and order.
 
-python -m benchmarks.endurance.chaos [--faults 500] [--seed 1]
+python -m benchmarks.endurance.chaos [--faults 1000] [--seed 1]
+
+Ctrl-C or SIGTERM ends it after the pair under way, with the accounts so far.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import itertools
 import random
+import signal
 import statistics
 import sys
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from benchmarks.endurance.faults import FAULTS, Fault
-from benchmarks.endurance.site import CAMERAS, CLIP_SECONDS, Site, running_site
+from benchmarks.endurance.accounts import Accounts
+from benchmarks.endurance.faults import FAULTS, Fault, Pair, Scene, draw_pair
+from benchmarks.endurance.orders import Orders
+from benchmarks.endurance.site import CAMERAS, Site, Status, running_site
 from edged.config.schema import Config
 from edged.daemon.wiring import default_graph
+from edged.outputs.payload import moment_of
 from tests.support.daemon import eventually
 
 WITNESS = "benchmarks.endurance.witness"
-ALARMS = ("line", "loiter")
+EVIDENCE = {"max_mb": 20, "keep_free_mb": 10}
+GRAVITY = {fault.name: rank for rank, fault in enumerate(FAULTS)}
+PAIRS_PER_PROGRESS = 10
+BLOW_GAP_S = 0.3
+SETTLE_S = 30.0
 
 
 @dataclass
 class Report:
+    injected: Counter[Fault] = field(default_factory=Counter)
     recoveries: dict[Fault, list[float]] = field(default_factory=lambda: defaultdict(list))
-    alarms_per_minute: float = 0.0
-    alarms_per_1000_frames: float = 0.0
-    minutes: float = 0.0
-    raised: int = 0
-    received: int = 0
-    repeats: int = 0
-    crossings_counted: int = 0
-    crossings_received: int = 0
-    whole_frames: int = 0
-    torn_frames: int = 0
-    leaked_slots: int = 0
-    exit_code: int = 0
+    """By the graver fault of each pair."""
+    figures: dict[str, float] = field(default_factory=dict)
+    broken: list[str] = field(default_factory=list)
+    slow: list[str] = field(default_factory=list)
+    """Promises about time are kept apart, since a loaded machine would break them by itself."""
 
 
-def run(
-    faults: Sequence[Fault], dice: random.Random, *, calm: float = 0, fps: float = 10
-) -> Report:
-    """Inject the faults one after another, then leave the daemon alone for `calm` seconds."""
+def run(pairs: Iterable[Pair], dice: random.Random, *, fps: float = 10) -> Report:
+    """Where no disk can be mounted, the pairs that need one are left out."""
     report = Report()
-    with running_site(fps, graph=_witnessed_graph()) as site:
-        began = time.monotonic()
-        for number, fault in enumerate(faults, start=1):
-            time.sleep(dice.uniform(0, 0.6))
-            seconds = fault.inject(site, dice)
-            report.recoveries[fault].append(seconds)
-            if fault.limit and seconds > fault.limit:
-                recent = "\n".join(site.daemon.log.splitlines()[-25:])
-                print(f"{fault.name} took {seconds:.1f} s:\n{recent}", file=sys.stderr)
-            if number % 50 == 0:
-                print(f"{number} faults", file=sys.stderr)
-        time.sleep(calm)
-        report.minutes = (time.monotonic() - began) / 60
-        site.daemon.wait_healthy()
-        _settle_accounts(site, report)
-        report.exit_code = site.daemon.stop()
+    with running_site(fps, own_disk=True, graph=_witnessed_graph(), evidence=EVIDENCE) as site:
+        began, orders, accounts = time.monotonic(), Orders(site), Accounts(site)
+        possible = (p for p in pairs if site.disk or all(fault.part != "disk" for fault in p))
+        for number, pair in enumerate(possible, start=1):
+            milder, graver = sorted(pair, key=lambda fault: GRAVITY[fault.name])
+            name = f"pair {number} ({milder.name}, {graver.name})"
+            site.daemon.wait_for(lambda s: all(w["state"] == "running" for w in s["stages"]))
+            seconds = _inject(milder, graver, Scene(site, dice, accounts.take_status()), orders)
+            orders.check(name)
+            report.injected.update(pair)
+            report.recoveries[graver].append(seconds)
+            if graver.limit and milder.limit is not None and seconds > graver.limit + milder.limit:
+                report.slow.append(f"{name} took {seconds:.1f} s")
+            if number % PAIRS_PER_PROGRESS == 0:
+                _show_progress(site, orders, report, time.monotonic() - began)
+        report.figures["minutes"] = (time.monotonic() - began) / 60
+        _settle(site, orders, accounts, report)
+        if code := site.daemon.stop():
+            report.broken.append(f"the daemon stopped with {code}")
     return report
+
+
+def _inject(milder: Fault, graver: Fault, scene: Scene, orders: Orders) -> float:
+    """Returns the seconds until frames flowed, from the blow, or else from the faults' end."""
+    dice, site = scene.dice, scene.site
+    order = orders.choose(dice, scene.before)
+    order_step = 0 if graver.part == "daemon" else dice.randrange(2)  # while there is one to ask
+    together = dice.uniform(0, graver.longest or BLOW_GAP_S)
+    alone = max(dice.uniform(0, milder.longest) - together, dice.uniform(0, BLOW_GAP_S))
+    with ThreadPoolExecutor(1) as hand:
+        with contextlib.ExitStack() as faults:
+            for step, (fault, hold) in enumerate([(milder, alone), (graver, together)]):
+                faults.enter_context(fault.inject(scene))
+                since = time.monotonic()
+                if step == order_step:
+                    given = hand.submit(orders.give, order)
+                time.sleep(hold)
+        if graver.part not in ("worker", "publisher", "daemon"):
+            since = time.monotonic()
+        for wait in scene.afterwards:
+            wait()
+        _until_frames_flow(site)
+        seconds = time.monotonic() - since
+        given.result()
+    return seconds
+
+
+def _until_frames_flow(site: Site) -> None:
+    """Until each camera has had two more frames analysed on which no stage failed."""
+
+    def whole_frames(status: Status, camera: str) -> int:
+        counts = status["cameras"][camera]
+        return int(counts["frames_done"] - counts["frames_degraded"])
+
+    before = site.status()
+    site.daemon.wait_for(
+        lambda now: all(whole_frames(now, c) >= whole_frames(before, c) + 2 for c in CAMERAS)
+    )
 
 
 def _witnessed_graph() -> dict[str, Any]:
@@ -76,30 +123,82 @@ def _witnessed_graph() -> dict[str, Any]:
     }
 
 
-def _settle_accounts(site: Site, report: Report) -> None:
+def _show_progress(site: Site, orders: Orders, report: Report, seconds: float) -> None:
+    received = {event["id"] for event in site.heard.events()}
+    ledger = site.ledger()
+    awaited = [entry["at"] for entry in ledger if entry["event"]["id"] not in received]
+    oldest = time.monotonic() - min(awaited) if awaited else 0
+    print(
+        f"{report.injected.total()} faults in {seconds:.0f} s: {len(ledger)} events raised, "
+        f"{len(awaited)} not yet received (the oldest for {oldest:.0f} s), "
+        f"{len(orders.wrongly_disarmed)} wrongly disarmed, {len(report.slow)} slow",
+        file=sys.stderr,
+    )
+
+
+def _settle(site: Site, orders: Orders, accounts: Accounts, report: Report) -> None:
     """Cut every camera, so that nothing is in flight while the two ends are compared."""
+    site.daemon.wait_healthy()
     for proxy in site.proxies.values():
         proxy.cut(stay_down=True)
     site.daemon.wait_for(lambda s: not any(c["healthy"] for c in s["cameras"].values()))
-    site.daemon.wait_for(lambda s: all(c["fps"] < 2 for c in s["cameras"].values()))
+    give_up_at = time.monotonic() + SETTLE_S
+    site.daemon.wait_for(lambda s: not _slots_in_use(s) or time.monotonic() > give_up_at)
     eventually(lambda: _drained(site))
-    status = site.status()
-    eventually(lambda: _drained(site))
-    site.heard.catch_up()
-    events, cameras = site.events(), status["cameras"].values()
-    alarms = sum(event["type"] in ALARMS for event in events)
-    frames = sum(camera["frames_done"] for camera in cameras)
-    witnessed = site.daemon.worker("verify", status)["counts"]
-    report.alarms_per_minute = alarms / report.minutes / len(CAMERAS)
-    report.alarms_per_1000_frames = 1000 * alarms / frames
-    report.raised, report.received = status["events"]["raised"], len(events)
-    report.repeats = len(site.heard.events()) - len(events)
-    report.crossings_counted = sum(
-        sum(count.values()) for camera in cameras for count in camera["readings"]["counts"].values()
+    leaked, ledger = _slots_in_use(accounts.take_status()), site.ledger()
+    missing = _missing(site, ledger)
+    events = site.heard.events()
+    crossings = accounts.crossings(ledger, orders.leaves)
+    witnessed = sum(
+        (Counter(site.daemon.worker("verify", run)["counts"]) for run in accounts.runs), Counter()
     )
-    report.crossings_received = sum(event["type"] == "line" for event in events)
-    report.whole_frames, report.torn_frames = witnessed.get("whole", 0), witnessed.get("torn", 0)
-    report.leaked_slots = sum(camera["slots"] - camera["slots_free"] for camera in cameras)
+    report.figures |= {
+        "runs of the daemon": len(accounts.runs),
+        "events raised": len(ledger),
+        "events lost": len(missing),
+        "events repeated": len(events) - len({event["id"] for event in events}),
+        "alarms with a wrong date": sum(map(_is_misdated_alarm, ledger)),
+        **{f"orders: {name}": count for name, count in orders.tally.items()},
+        "cameras wrongly disarmed": len(orders.wrongly_disarmed),
+        "crossings with an alarm": crossings.alarmed,
+        "crossings while disarmed": crossings.while_disarmed,
+        "frames checked": witnessed.total(),
+        "frames torn": witnessed["torn"],
+        "slots leaked": leaked,
+    }
+    report.broken += [
+        *(f"lost: {entry}" for entry in missing),
+        *orders.wrongly_disarmed,
+        *(f"armed, but silent: {where}" for where in crossings.silent),
+        *(f"counted twice: {where}" for where in crossings.twice),
+    ]
+    checks = {
+        "nothing crossed a line": crossings.alarmed > 0,
+        "a frame was torn": witnessed["whole"] > 0 and not witnessed["torn"],
+        "a slot leaked": not leaked,
+    }
+    report.broken += [complaint for complaint, kept in checks.items() if not kept]
+
+
+def _slots_in_use(status: Status) -> int:
+    return sum(camera["slots"] - camera["slots_free"] for camera in status["cameras"].values())
+
+
+def _missing(site: Site, ledger: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """No fault here fills an outbox, so not even a counted loss is allowed."""
+    give_up_at = time.monotonic() + SETTLE_S
+    while True:
+        received = {event["id"] for event in site.heard.events()}
+        missing = [entry for entry in ledger if entry["event"]["id"] not in received]
+        if not missing or time.monotonic() > give_up_at:
+            return missing
+        time.sleep(0.2)
+
+
+def _is_misdated_alarm(entry: dict[str, Any]) -> bool:
+    """These show that the clock's faults reached the workers."""
+    moment, true_time = moment_of(entry["event"]), time.time() - time.monotonic() + entry["at"]
+    return bool("rule" in entry["event"] and moment and abs(moment.timestamp() - true_time) > 600)
 
 
 def _drained(site: Site) -> bool:
@@ -109,42 +208,30 @@ def _drained(site: Site) -> bool:
     return bool(not waiting and outbox["broker"] == "connected")
 
 
-def broken_promises(report: Report) -> list[str]:
-    """Apart from those about time, which a loaded machine would break by itself."""
-    checks = {
-        "events were lost": report.received >= report.raised,
-        "counts and events differ": report.crossings_received == report.crossings_counted > 0,
-        "a frame was torn": report.whole_frames > 0 and not report.torn_frames,
-        "a slot leaked": not report.leaked_slots,
-        "the daemon did not stop cleanly": report.exit_code == 0,
-    }
-    return [complaint for complaint, kept in checks.items() if not kept]
+def _draw(dice: random.Random, ended: threading.Event) -> Iterator[Pair]:
+    while not ended.is_set():
+        yield draw_pair(dice)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Inject faults into a running daemon.")
-    parser.add_argument("--faults", type=int, default=500)
+    parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    dice = random.Random(arguments.seed)
-    calm = run([], dice, calm=CLIP_SECONDS)
-    report = run(dice.choices(FAULTS, [f.weight for f in FAULTS], k=arguments.faults), dice)
-    complaints = broken_promises(report)
-    print(
-        "| Fault | Times | Frames flow again: median | Longest | Promised |\n|---|---|---|---|---|"
-    )
-    for fault in filter(report.recoveries.__contains__, FAULTS):
+    ended = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: ended.set())
+    pairs = itertools.islice(_draw(random.Random(arguments.seed), ended), arguments.faults // 2)
+    report = run(pairs, random.Random(f"within {arguments.seed}"))
+    print("| Fault | Times | As the graver | Frames flow: median | Longest |\n" + "|---" * 5 + "|")
+    for fault in filter(report.injected.__contains__, FAULTS):
         seconds = report.recoveries[fault]
-        promised = f"{fault.limit:g} s" if fault.limit else ""
-        print(
-            f"| {fault.name} | {len(seconds)} | {statistics.median(seconds):.1f} s "
-            f"| {max(seconds):.1f} s | {promised} |"
-        )
-        if fault.limit and max(seconds) > fault.limit:
-            complaints.append(f"slow to recover after: {fault.name}")
-    for name in list(vars(report))[1:]:
-        print(f"{name}: {getattr(report, name):.6g}, without faults {getattr(calm, name):.6g}")
-    sys.exit("; ".join(complaints) or None)
+        times = f"{statistics.median(seconds):.1f} s | {max(seconds):.1f} s" if seconds else "|"
+        print(f"| {fault.name} | {report.injected[fault]} | {len(seconds)} | {times} |")
+    print(f"faults: {report.injected.total()}")
+    for name, figure in report.figures.items():
+        print(f"{name}: {figure:.6g}")
+    sys.exit("\n".join(report.broken + report.slow) or None)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The faults. Each is injected, and returns the seconds from then until frames flowed again."""
+"""The faults. Each lasts as long as its context, so that two can overlap."""
 
 from __future__ import annotations
 
@@ -6,90 +6,195 @@ import contextlib
 import os
 import random
 import signal
+import subprocess
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks.endurance.site import CAMERAS, KEYFRAME_SECONDS, Site
+from benchmarks.endurance.site import CAMERAS, KEYFRAME_SECONDS, Site, Status
+from tests.support.daemon import eventually, is_gone
+
+HOUR, YEAR = 3600, 365 * 86400
+RESTART_WAIT_S = 4.0
+"""For a daemon to end, and again for the next to answer, before the other fault is lifted."""
+
+
+@dataclass
+class Scene:
+    """What the two faults of a pair share."""
+
+    site: Site
+    dice: random.Random
+    before: Status
+    taken: list[str] = field(default_factory=list)
+    """The cameras and workers that have been hit."""
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
+    """What must wait until both faults have been lifted."""
+
+    def take(self, names: list[str]) -> str:
+        self.taken.append(self.dice.choice([name for name in names if name not in self.taken]))
+        return self.taken[-1]
+
+
+Injection = Callable[[Scene], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
 class Fault:
     name: str
-    weight: int
-    inject: Callable[[Site, random.Random], float]
+    weight: float
+    part: str
+    inject: Injection
+    longest: float = 0.0
+    """The most seconds that it is held, unless its partner takes longer. A blow has none."""
     limit: float | None = None
-    """The promised seconds until frames flow again."""
+    """The promised seconds until frames flow again; 0 if it should not stop them."""
+
+    def goes_with(self, other: Fault) -> bool:
+        return self.part != other.part or self.part in ("worker", "camera")
 
 
-def _signal(number: int, *, ingest: bool) -> Callable[[Site, random.Random], float]:
-    def inject(site: Site, dice: random.Random) -> float:
-        # Corrupt bytes can end a connection a moment later; that is not this fault's doing.
-        _until_frames_flow(site, CAMERAS)
-        status = site.daemon.wait_for(lambda s: all(w["state"] == "running" for w in s["stages"]))
-        victim = dice.choice([w for w in status["stages"] if (w["kind"] == "ingest") == ingest])
-        began = time.monotonic()
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(victim["pid"], number)
+def _send(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
 
-        def replaced(status: dict[str, Any]) -> bool:
-            worker = site.daemon.worker(victim["name"], status)
+
+def _hit_worker(number: int, kind: str) -> Injection:
+    def kind_of(worker: dict[str, Any]) -> str:
+        return str(worker["kind"]) if worker["kind"] in ("ingest", "publish") else "stage"
+
+    @contextmanager
+    def inject(scene: Scene) -> Iterator[None]:
+        site, workers = scene.site, scene.before["stages"]
+        name = scene.take([worker["name"] for worker in workers if kind_of(worker) == kind])
+        victim = site.daemon.worker(name, scene.before)
+
+        def replaced(status: Status) -> bool:
+            worker = site.daemon.worker(name, status)
             return bool(worker["state"] == "running" and worker["pid"] != victim["pid"])
 
-        site.daemon.wait_for(replaced)
-        served = [victim["name"].removeprefix("ingest.")] if ingest else CAMERAS
-        return _until_frames_flow(site, served) - began
+        _send(victim["pid"], number)
+        scene.afterwards.append(lambda: site.daemon.wait_for(replaced))
+        yield
 
     return inject
 
 
-def _interrupt(
-    begin: Callable[[Any], None], longest: float
-) -> Callable[[Site, random.Random], float]:
-    """Timed from the end of the interruption."""
-
-    def inject(site: Site, dice: random.Random) -> float:
-        camera = dice.choice(CAMERAS)
-        begin(site.proxies[camera])
-        time.sleep(dice.uniform(0, longest))
-        site.proxies[camera].resume()
-        ended = time.monotonic()
-        return _until_frames_flow(site, [camera]) - ended
+def _hit_camera(begin: Callable[[Any], None]) -> Injection:
+    @contextmanager
+    def inject(scene: Scene) -> Iterator[None]:
+        proxy = scene.site.proxies[scene.take(list(CAMERAS))]
+        begin(proxy)
+        yield
+        proxy.resume()
 
     return inject
 
 
-def _restart_broker(site: Site, dice: random.Random) -> float:
-    """The next fault follows at once, so it may find events waiting in the outbox."""
-    site.broker.stop()
-    time.sleep(dice.uniform(0, 1.5))
-    site.broker.start()
-    ended = time.monotonic()
-    return _until_frames_flow(site, CAMERAS) - ended
+@contextmanager
+def _stop_broker(scene: Scene) -> Iterator[None]:
+    scene.site.broker.stop()
+    yield
+    scene.site.broker.start()
 
 
-def _until_frames_flow(site: Site, cameras: Iterable[str]) -> float:
-    """When each camera has had two more frames analysed on which no stage failed."""
+def _hit_disk(how: str) -> Injection:
+    return lambda scene: getattr(scene.site.disk, how)()
 
-    def whole_frames(status: dict[str, Any], camera: str) -> int:
-        counts = status["cameras"][camera]
-        return int(counts["frames_done"] - counts["frames_degraded"])
 
-    before = site.status()
-    site.daemon.wait_for(
-        lambda now: all(whole_frames(now, c) >= whole_frames(before, c) + 2 for c in cameras)
-    )
-    return time.monotonic()
+def _set_clock(*offsets: int) -> Injection:
+    """It is put right afterwards, which is a jump the other way."""
 
+    @contextmanager
+    def inject(scene: Scene) -> Iterator[None]:
+        scene.site.clock.offset = scene.dice.choice(offsets)
+        yield
+        scene.site.clock.offset = 0
+
+    return inject
+
+
+def _pause(*, everything: bool) -> Injection:
+    @contextmanager
+    def inject(scene: Scene) -> Iterator[None]:
+        family = scene.site.daemon.processes()[: None if everything else 1]
+        pids = {process.pid for process in family}
+        for pid in pids:
+            _send(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            victims = {w["pid"] for w in scene.before["stages"] if w["name"] in scene.taken}
+            for pid in pids - victims:  # the other fault's stays frozen
+                _send(pid, signal.SIGCONT)
+
+    return inject
+
+
+def _end_daemon(number: int) -> Injection:
+    """The next one starts under the other fault or, as often, finds no trace of it."""
+
+    @contextmanager
+    def inject(scene: Scene) -> Iterator[None]:
+        site, old = scene.site, scene.site.daemon
+        family = old.processes()
+
+        def start_next() -> None:
+            code = old.wait()
+            assert code == (0 if number == signal.SIGTERM else -number), f"it exited with {code}"
+            if site.disk:
+                site.disk.nothing_is_open()
+            site.daemon = site.start_daemon()
+
+        old.process.send_signal(number)
+        yield
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            old.process.wait(RESTART_WAIT_S)
+        if scene.dice.random() < 0.5 or old.process.returncode is None:
+            scene.afterwards.insert(0, start_next)
+        else:
+            start_next()
+            give_up_at = time.monotonic() + RESTART_WAIT_S
+            while not site.daemon.status() and time.monotonic() < give_up_at:
+                time.sleep(0.05)
+        scene.afterwards.append(lambda: eventually(lambda: all(map(is_gone, family))))
+
+    return inject
+
+
+_KILL, _STOP = signal.SIGKILL, signal.SIGSTOP
+_NOW = round(time.time())
 
 FAULTS = (
-    Fault("kill a stage", 40, _signal(signal.SIGKILL, ingest=False), 2),
-    Fault("kill an ingest", 12, _signal(signal.SIGKILL, ingest=True), 2 + KEYFRAME_SECONDS),
-    Fault("freeze a stage", 7, _signal(signal.SIGSTOP, ingest=False), 10),
-    Fault("freeze an ingest", 3, _signal(signal.SIGSTOP, ingest=True), 10),
-    Fault("cut a camera", 10, _interrupt(lambda proxy: proxy.cut(stay_down=True), 1)),
-    Fault("stall a camera", 6, _interrupt(lambda proxy: proxy.stall(), 7)),
-    Fault("corrupt packets", 14, _interrupt(lambda proxy: proxy.corrupt(3), 0.5)),
-    Fault("restart the broker", 8, _restart_broker),
+    Fault("full disk", 7, "disk", _hit_disk("full"), 2, 0),
+    Fault("read-only disk", 7, "disk", _hit_disk("read_only"), 2, 0),
+    Fault("frozen disk", 7, "disk", _hit_disk("frozen"), 2, 0),
+    Fault("clock ahead", 7, "clock", _set_clock(HOUR, 40 * 24 * HOUR, 10 * YEAR), 1.5, 0),
+    Fault("clock behind", 7, "clock", _set_clock(-HOUR, -YEAR, HOUR - _NOW), 1.5, 0),
+    Fault("stop the broker", 11, "broker", _stop_broker, 1.5, 0),
+    Fault("corrupt packets", 7, "camera", _hit_camera(lambda proxy: proxy.corrupt(3)), 0.5),
+    Fault("stall a camera", 1.5, "camera", _hit_camera(lambda proxy: proxy.stall()), 7),
+    Fault("pause the supervisor", 3.5, "pause", _pause(everything=False), 4.5),
+    Fault("pause every process", 3.5, "pause", _pause(everything=True), 4.5),
+    Fault("kill the publisher", 7, "publisher", _hit_worker(_KILL, "publish"), limit=2),
+    Fault("kill a stage", 12, "worker", _hit_worker(_KILL, "stage"), limit=2),
+    Fault("kill an ingest", 5, "worker", _hit_worker(_KILL, "ingest"), limit=2 + KEYFRAME_SECONDS),
+    Fault("cut a camera", 4, "camera", _hit_camera(lambda proxy: proxy.cut(stay_down=True)), 1),
+    Fault("freeze the publisher", 1, "publisher", _hit_worker(_STOP, "publish"), limit=10),
+    Fault("freeze a stage", 0.7, "worker", _hit_worker(_STOP, "stage"), limit=10),
+    Fault("freeze an ingest", 0.5, "worker", _hit_worker(_STOP, "ingest"), limit=10),
+    Fault("kill the daemon", 5.5, "daemon", _end_daemon(_KILL), 0.3),
+    Fault("stop the daemon", 2.8, "daemon", _end_daemon(signal.SIGTERM), 0.3),
 )
+"""From the mildest to the gravest. The graver of two begins second, and gives the pair its row."""
+
+Pair = tuple[Fault, Fault]
+
+
+def draw_pair(dice: random.Random) -> Pair:
+    while True:
+        first, second = dice.choices(FAULTS, [fault.weight for fault in FAULTS], k=2)
+        if first.goes_with(second):
+            return first, second

@@ -170,6 +170,10 @@ class Subscriber:
     def publish(self, topic, payload, retain=False):
         self._client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(PATIENCE)
 
+    def send(self, topic, payload):
+        """At most once, and without waiting."""
+        self._client.publish(topic, payload)
+
     def catch_up(self):
         """Wait for all that the broker has accepted so far."""
         token = uuid.uuid4().bytes
