@@ -14,7 +14,12 @@ def write_whole(path: Path, text: str, mode: int) -> None:
         file.flush()
         os.fsync(descriptor)
     new.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """Or a power cut may undo a renaming in it."""
+    folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
+from edged.config.local_time import zone_of
 from edged.graph.events import timestamp
 from edged.graph.order import Order
 from edged.vision.rules.schedule import Timetable, is_plausible, order_holds, rule_is_armed
@@ -91,7 +91,7 @@ def _rule(order: Order | None, timetable: Timetable | None, wall_time: float) ->
 def _in_words(rule: _Rule, source: str, zone: str | None) -> str:
     why = SOURCES.get(source, "by an order") if rule.why == "order" else _REASONS[rule.why]
     if rule.until < math.inf:
-        local = datetime.fromtimestamp(rule.until).astimezone(ZoneInfo(zone) if zone else None)
+        local = datetime.fromtimestamp(rule.until).astimezone(zone_of(zone))
         until = f"until {local:%Y-%m-%d %H:%M %Z}"
     else:
         until = "" if rule.armed else "until the next order"

@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import msgspec
 
+from edged.whole_file import sync_folder
+
 
 class Versioned(msgspec.Struct):
     version: int
@@ -74,11 +76,7 @@ class StateFile:
                 _write_through(self.path, data)
                 with contextlib.suppress(OSError):
                     self._draft.unlink()
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)  # or a power cut may undo the renaming
-            finally:
-                os.close(folder)
+            sync_folder(self.path.parent)
             self.error = None
         except OSError as error:
             self.error, self.unsaved = f"{self.path}: {error.strerror}", True

@@ -22,9 +22,7 @@ from edged.vision.tracking.tracker import Tracker
 from edged.vision.tracks import Tracks
 
 CHECKPOINT_INTERVAL = 1.0  # seconds; a restarted tracker can still find who has walked on so far
-COUNTS_INTERVAL = (
-    10.0  # seconds between writes of the counts, and so the most that a power cut takes
-)
+COUNTS_INTERVAL = 10.0  # seconds between writes of the counts; the most that a power cut takes
 
 
 class _Checkpoint(msgspec.Struct, array_like=True):

@@ -16,6 +16,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from edged.whole_file import sync_folder
+
 log = logging.getLogger(__name__)
 
 PIN_VERSION = 1
@@ -75,11 +77,7 @@ class Pins:
             with suppress(OSError):
                 Path(draft).unlink()
             raise
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(path.parent)
 
     def _try_to_save(self, address: str) -> None:
         try:
