@@ -1,6 +1,8 @@
 """Loads choices on threads, so that a slow or stuck device holds up no frame."""
 
+import atexit
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
@@ -14,6 +16,8 @@ from edged.models.fallback.choices import Choice
 LOAD_SECONDS = 120.0  # the longest that a running stage may wait for a load
 # While onnxruntime 1.23 opens a GPU it holds Python's lock, and so stops the heartbeat.
 GPU_OPENING_SECONDS = 60.0
+EXIT_SECONDS = 30.0
+THREAD_NAME = "model loader"
 
 
 class Model(Protocol):
@@ -46,7 +50,7 @@ class Loader(Generic[Loaded]):
             future = self._pending[rank] = Future()
             self._ask_patience()
             arguments = future, self.load, self._choices[rank]
-            threading.Thread(target=_fulfil, args=arguments, daemon=True).start()
+            threading.Thread(target=_fulfil, name=THREAD_NAME, args=arguments, daemon=True).start()
 
     def finished(self) -> list[int]:
         return sorted(rank for rank, future in self._pending.items() if future.done())
@@ -92,3 +96,12 @@ def _fulfil(future: Future[Loaded], load: Callable[[Choice], Loaded], choice: Ch
 def _close(future: Future[Loaded]) -> None:
     if future.exception() is None:
         future.result().close()
+
+
+@atexit.register
+def _let_loads_finish() -> None:
+    """A thread that returns from a runtime's C++ while Python shuts down aborts the process."""
+    deadline = time.monotonic() + EXIT_SECONDS
+    for thread in threading.enumerate():
+        if thread.name == THREAD_NAME:
+            thread.join(max(0.0, deadline - time.monotonic()))
