@@ -46,7 +46,7 @@ def run_script(folder, ending):
 
 def test_the_example_finds_a_crowd():
     video = data("data/tud-stadtmitte/video.mp4")
-    done = python(ROOT / "examples/crowd.py", video, EDGED_MODEL_DIR=data("models"))
+    done = python(ROOT / "docs/examples/crowd.py", video, EDGED_MODEL_DIR=data("models"))
     records = [int(people) for people in re.findall(r"(\d+) people", done.stdout)]
     assert records[0] >= 5, done.stderr
     assert records == sorted(set(records))

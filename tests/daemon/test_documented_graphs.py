@@ -38,7 +38,7 @@ def test_the_examples_load(tmp_path, text, node, replicas):
 
 
 def test_the_example_stage_runs_from_beside_the_config(tmp_path):
-    shutil.copy(ROOT / "examples/crowd.py", tmp_path)
+    shutil.copy(ROOT / "docs/examples/crowd.py", tmp_path)
     config = write(tmp_path, OWN_STAGE, data("data/tud-stadtmitte/video.mp4"))
     events = tmp_path / "events.jsonl"
     done = edged("replay", config, "--events", events, EDGED_MODEL_DIR=data("models"))

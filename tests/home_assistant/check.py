@@ -28,7 +28,7 @@ class HomeAssistant:
         folder.mkdir(exist_ok=True)
         self.media = folder / "media"
         self.log_path = folder / "log"
-        example = (ROOT / "examples/home-assistant-notify.yaml").read_text()
+        example = (ROOT / "docs/examples/home-assistant-notify.yaml").read_text()
         (folder / "example.yaml").write_text(example.replace('"/media/', f'"{self.media}/'))
         (folder / "configuration.yaml").write_text("automation: [!include example.yaml ]\n")
         command = [os.environ["HOME_ASSISTANT_PYTHON"], Path(__file__).with_name("instance.py")]
