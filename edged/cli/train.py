@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from edged.cli import shared_options
 from edged.cli.tables import print_table
-from edged.cli.yaml_text import scalar, sequence
 from edged.config.backends import CPU
+from edged.config.flow import to_yaml
 from edged.config.load import config_for_sources, load_config
 from edged.config.mistakes import Mistake as ConfigMistake
 from edged.config.names import check_name
@@ -143,17 +143,17 @@ def _range(marks: Marks) -> str:
 def _config_lines(output: Path, lesson: Lesson) -> str:
     labels = sorted({example.label for example in lesson.examples if example.label})
     rarest = Counter(example.answer for example in lesson.examples).most_common()[-1][0]
-    shown = sequence(labels or ["person"])
+    shown = to_yaml(labels or ["person"])
     remark = "" if labels else "   # change it to what the detector calls these objects"
-    name = scalar(output.stem)
+    name = to_yaml(output.stem)
     return (
         "classifiers:\n"
         + ("  type: resnet18\n" if output.stem.casefold() != "type" else "")
         + f"  {name}:\n"
-        f"    model: {scalar(str(output.absolute()))}\n"
+        f"    model: {to_yaml(str(output.absolute()))}\n"
         f"    labels: {shown}{remark}\n"
         f"    min_score: {MIN_SCORE}\n\n"
         "and in a rule:\n\n"
         f"  labels: {shown}\n"
-        f"  attributes: {{{name}: {sequence([rarest])}}}"
+        f"  attributes: {{{name}: {to_yaml([rarest])}}}"
     )

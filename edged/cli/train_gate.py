@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from edged.cli.tables import print_table
-from edged.cli.yaml_text import scalar
+from edged.config.flow import to_yaml
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
 from edged.daemon.plan import make_plan
@@ -66,7 +66,7 @@ def train_gate(loaded: LoadedConfig, recording: Path, camera: str, output: Path)
     _report(outcomes)
     _write(output, model)
     click.echo(f"\nWrote {output} and its manifest. To use it, give the camera:\n")
-    click.echo(f"  gate: {{model: {scalar(str(output.absolute()))}}}")
+    click.echo(f"  gate: {{model: {to_yaml(str(output.absolute()))}}}")
 
 
 def _config_of(loaded: LoadedConfig, recording: Path, name: str) -> Config:

@@ -15,7 +15,7 @@ import yaml
 
 from edged.config.camera import Camera
 from edged.config.document import Items
-from edged.config.flow import flow
+from edged.config.flow import to_yaml
 from edged.config.load import LoadedConfig, load_config, load_text
 from edged.config.mistakes import Keys, Mistake
 from edged.config.surgery import YamlText
@@ -92,7 +92,7 @@ def _checked(drawing: Drawing, within: LoadedConfig | None) -> Drawing:
     if within:
         config["classifiers"] = msgspec.to_builtins(within.config.classifiers)
     try:
-        text = flow(config, as_json=True)
+        text = to_yaml(config, as_json=True)
         if len(text) > MAX_FILE_BYTES:
             raise Mistake("the drawing is too large")
         return drawing_of(load_text(text, Path("drawing")).config.cameras["camera"])

@@ -1,4 +1,4 @@
-"""Values as YAML of one line, which can stand anywhere in a config."""
+"""Writing YAML: a value on one line, which can stand anywhere and is read back as itself."""
 
 from __future__ import annotations
 
@@ -6,22 +6,24 @@ import json
 import re
 from typing import Any
 
-from edged.config.document import Entries, Items, Scalar
-from edged.config.scalars import SWITCHES, folded
+import yaml
 
-_BARE_WORD = re.compile(r"[^\W\d](?:[\w -]*\w)?")
+from edged.config.document import Entries, Items, Scalar
+from edged.config.scalars import folded
+
+_BARE = re.compile(r"[\w/](?:[\w ./&=-]|:(?=[\w/]))*(?<! )")
 _BARE_AS_WRITTEN = re.compile(r"(?:[\w.%~]|\$\{\w+\})(?:[\w.%/ -]|:\d|\$\{\w+\})*")
 _NOT_ASCII = re.compile("[\x7f-\uffff]")
 _KEYS_OF_LISTS = ("labels", "attributes", "hours")
 """Under these keys of a rule, `a, b` is a list. In brackets, it needs brackets of its own."""
 
 
-def flow(value: Any, *, as_json: bool = False, in_list: bool = False) -> str:
+def to_yaml(value: Any, *, as_json: bool = False, in_list: bool = False) -> str:
     """Plain values, or a part of a parsed file, whose variables stay as they are."""
 
     def inner(item: Any, key: Any = None) -> str:
         is_list = isinstance(key, Scalar) and folded(key.text) in _KEYS_OF_LISTS
-        return flow(item, as_json=as_json, in_list=key is not None and (in_list or is_list))
+        return to_yaml(item, as_json=as_json, in_list=key is not None and (in_list or is_list))
 
     match value:
         case Entries(_, entries):
@@ -32,7 +34,7 @@ def flow(value: Any, *, as_json: bool = False, in_list: bool = False) -> str:
         case Items(_, items) | (list() | tuple() as items):
             return f"[{', '.join(map(inner, items))}]"
         case Scalar(line, text, False) if in_list and "," in text:
-            return flow([Scalar(line, part.strip()) for part in text.split(",")])
+            return to_yaml([Scalar(line, part.strip()) for part in text.split(",")])
         case _:
             return _scalar(value, as_json)
     return f"{{{', '.join(f'{inner(key)}: {inner(item, key)}' for key, item in pairs)}}}"
@@ -44,13 +46,18 @@ def _scalar(value: Any, as_json: bool) -> str:
             return value.text or "null"
         value = value.text
     elif isinstance(value, str):
-        keyword = value.lower() in (*SWITCHES, "null")
-        if _BARE_WORD.fullmatch(value) and not (keyword or as_json):
+        if not as_json and _BARE.fullmatch(value) and _is_text_to_any_parser(value):
             return value
         value = value.replace("${", "$${")  # typed text never reads a variable
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
     return _NOT_ASCII.sub(_escaped, json.dumps(value, ensure_ascii=False))
+
+
+def _is_text_to_any_parser(bare: str) -> bool:
+    """Not `no`, `007` or `16:9`, which another program would rewrite as a switch or a number."""
+    implicit = yaml.SafeLoader.yaml_implicit_resolvers.get(bare[0], ())
+    return not any(pattern.match(bare) for _, pattern in implicit)
 
 
 def _escaped(found: re.Match[str]) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from edged.config.document import Entries, Items, Node, parse
-from edged.config.flow import flow
+from edged.config.flow import to_yaml
 from edged.config.mistakes import Keys
 from edged.config.scalars import folded
 from edged.config.spans import Span, locate
@@ -179,7 +179,7 @@ class YamlText:
         return "".join(f"\n{self._indent(parent)}  - {self._flow(item)}" for item in items)
 
     def _flow(self, value: Any) -> str:
-        return flow(value, as_json=self._is_json)
+        return to_yaml(value, as_json=self._is_json)
 
     def _dash(self, parent: Span, item: Span) -> int:
         earlier = [other.end for other in parent.children if other.end <= item.start]

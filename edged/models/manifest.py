@@ -1,6 +1,5 @@
 """The manifest: a small YAML file beside a user's model, which says what its shapes cannot."""
 
-import json
 import os
 from pathlib import Path
 from typing import Annotated, Literal
@@ -88,15 +87,15 @@ def read_manifest(model: Path) -> Manifest | None:
 
 
 def manifest_text(manifest: Manifest) -> str:
+    from edged.config.flow import to_yaml  # as in read_manifest
+
     fields = {"version": manifest.version, **msgspec.to_builtins(manifest)}
     if manifest.size:
         fields["size"] = "{}x{}".format(*manifest.size)
     labels = fields.pop("labels", ())
-    lines = [f"{key}: {value}" for key, value in fields.items()]
+    lines = [f"{key}: {to_yaml(value)}" for key, value in fields.items()]
     if labels:
-        # They may come from a stranger's model, and must not be read back as variables.
-        escaped = (label.replace("${", "$${") for label in labels)
-        lines += ["labels:", *(f"- {json.dumps(label, ensure_ascii=False)}" for label in escaped)]
+        lines += ["labels:", *(f"- {to_yaml(label)}" for label in labels)]
     return "\n".join(lines) + "\n"
 
 

@@ -10,7 +10,7 @@ import click
 from edged.cli import shared_options
 from edged.cli.models.options import Canvas, model_name
 from edged.cli.targets import loader
-from edged.cli.yaml_text import scalar
+from edged.config.flow import to_yaml
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
 from edged.conversion import folder, footage, request
@@ -172,10 +172,10 @@ def _config_lines(originals: Sequence[Original], output: Path) -> Iterator[str]:
     """With paths from a config that lies beside the folder."""
     name = Path(output.resolve().name)
     if any(original.built_in for original in originals):
-        yield f"model_dir: {scalar(str(name))}"
-    own = [(each, scalar(str(name / each.name))) for each in originals if not each.built_in]
+        yield f"model_dir: {to_yaml(str(name))}"
+    own = [(each, to_yaml(str(name / each.name))) for each in originals if not each.built_in]
     yield from (f"detector: {{model: {path}}}" for each, path in own if not each.classifies)
-    if classifiers := [(scalar(each.name), path) for each, path in own if each.classifies]:
+    if classifiers := [(to_yaml(each.name), path) for each, path in own if each.classifies]:
         yield "classifiers:"
         for attribute, path in classifiers:
             yield f"  {attribute}: {{model: {path}, labels: [person]}}   # the objects to show it"

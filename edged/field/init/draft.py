@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from edged.config.camera import Camera
 from edged.config.decoder import AUTO, SOFTWARE
+from edged.config.flow import to_yaml
 from edged.config.mqtt import Mqtt
 from edged.config.secrets import redact
 from edged.config.variables import secrets_folder
@@ -52,7 +52,7 @@ class Draft:
             yield "# mqtt: {host: broker.example}"
             return
         yield "mqtt:"
-        yield f"  host: {_scalar(broker.host)}"
+        yield f"  host: {to_yaml(broker.host)}"
         if broker.port:
             yield f"  port: {broker.port}"
         if broker.tls:
@@ -67,7 +67,7 @@ class Draft:
         address, sight = found.address, found.source.sight
         stem = re.sub(r"^(?=\d|$)", "CAMERA_", re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_"))
         stem = stem.removesuffix("_")
-        yield f"  {_scalar(name)}:"
+        yield f"  {to_yaml(name)}:"
         yield f"    source: {self._url(stem, found.source.url)}  # {sight}"
         if found.main:
             yield f"    clip_source: {self._url(stem, found.main.url)}  # {found.main.sight}"
@@ -85,13 +85,13 @@ class Draft:
         self, indent: str, stem: str, username: str | None, password: str | None
     ) -> Iterator[str]:
         if username:
-            yield f"{indent}username: {_scalar(username)}"
+            yield f"{indent}username: {to_yaml(username)}"
         if username and password:
             yield f"{indent}password: {self._secret(f'{stem}_PASSWORD', password)}"
 
     def _url(self, stem: str, url: str) -> str:
         """Some cameras take their password in the path."""
-        return _scalar(url) if redact(url) == url else self._secret(f"{stem}_URL", url)
+        return to_yaml(url) if redact(url) == url else self._secret(f"{stem}_URL", url)
 
     def _secret(self, wish: str, value: str) -> str:
         name, number = wish, 1
@@ -100,9 +100,3 @@ class Draft:
             name = f"{wish}_{number}"
         self.secrets[name] = value
         return f"${{{name}}}"
-
-
-def _scalar(text: str) -> str:
-    """As YAML that edged reads back as this very text."""
-    plain = re.fullmatch(r"[\w/]([\w./:?&=-]*[\w/])?", text, re.ASCII) and text.lower() != "null"
-    return text if plain else json.dumps(text.replace("${", "$${"), ensure_ascii=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import textwrap
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import msgspec
 from aiohttp import web
 
 from edged.config import edit
+from edged.config.flow import to_yaml
 from edged.errors import EdgedError
 from edged.web.replies import RefusalError, read_body, reply
 from edged.web.site import SITE
@@ -47,8 +47,7 @@ async def as_yaml(request: web.Request) -> web.Response:
     name, drawing = site.camera_name(request), await read_body(request, edit.Drawing)
     text = await asyncio.to_thread(edit.drawing_as_yaml, drawing)
     if site.link.config_path is None:
-        key = name if name.isalnum() else json.dumps(name, ensure_ascii=False)
-        text = _SKELETON.format(name=key) + textwrap.indent(text, "    ")
+        text = _SKELETON.format(name=to_yaml(name)) + textwrap.indent(text, "    ")
     return reply({"yaml": text})
 
 
