@@ -46,3 +46,20 @@ class HardStopError(EdgedError):
     """A stage under the `hard_stop` policy has failed."""
 
     exit_code = EXIT_HARD_STOP
+
+
+def describe_error(error: BaseException, *, brief: bool = False) -> str:
+    """Any error as text for a person. One that edged has not worded is named by its type.
+
+    `brief` is for a library's complaint within a sentence or an event: one short line, with no
+    type. Not for text that may hold a secret, since one that is cut in two is no longer masked.
+    """
+    if isinstance(error, EdgedError):
+        return str(error)
+    if not brief:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    text = " ".join(str(error).split()) or type(error).__name__
+    # In onnxruntime's, the cause comes last.
+    return text if len(text) <= 300 else f"{text[:95]} ... {text[-200:]}"

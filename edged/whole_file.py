@@ -1,20 +1,47 @@
 """Writing a file so that it is never seen half written, even after a power cut."""
 
+import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 
-def write_whole(path: Path, text: str, mode: int) -> None:
-    new = path.with_name(f".{path.name}.new")
-    new.unlink(missing_ok=True)
-    descriptor = os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        os.fchmod(descriptor, mode)  # whatever the umask, the service must be able to read it
-        file.write(text)
-        file.flush()
-        os.fsync(descriptor)
-    new.replace(path)
-    sync_folder(path.parent)
+def write_whole(path: Path, content: bytes | str, mode: int | None = None) -> None:
+    with open_whole(path, mode) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def open_whole(
+    path: Path, mode: int | None = None, *, draft: Path | None = None, sync: bool = True
+) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` if the block ends well. Raises OSError.
+
+    `mode` holds whatever the umask. Any number of writers may race: each has a draft of its own,
+    `.NAME.*.part`, which only a kill leaves behind. A `draft` that the caller names is for a
+    single writer, and stays after any failure, as its sign. Without `sync` nothing waits for the
+    disk, and a power cut may empty the file.
+    """
+    new = draft or path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.part")
+    flags = os.O_RDWR | os.O_CREAT | (os.O_TRUNC if draft else os.O_EXCL)
+    try:
+        with os.fdopen(os.open(new, flags, 0o666 if mode is None else mode), "w+b") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        new.replace(path)
+    except BaseException:
+        if not draft:
+            with suppress(OSError):
+                new.unlink()
+        raise
+    if sync:
+        sync_folder(path.parent)
 
 
 def sync_folder(path: Path) -> None:
@@ -22,5 +49,8 @@ def sync_folder(path: Path) -> None:
     folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as on some network file systems
+            raise
     finally:
         os.close(folder)

@@ -11,8 +11,8 @@ import onnx
 
 from edged.conversion.original import PLANES
 from edged.conversion.sensitivity import Layer
-from edged.errors import ModelError
-from edged.inference.backend import Floats, one_line
+from edged.errors import ModelError, describe_error
+from edged.inference.backend import Floats
 from edged.inference.split.dataflow import Dataflow
 from edged.inference.split.planner import decoding_tail
 from edged.models.preparing.resnet_graph import MAX_WEIGHT, round_weights
@@ -60,7 +60,9 @@ def quantised(
                 nodes_to_exclude=[f"node{index}" for index in in_float],
             )
         except Exception as error:  # it raises whatever its insides do
-            raise ModelError(f"onnxruntime cannot quantise the model: {one_line(error)}") from None
+            raise ModelError(
+                f"onnxruntime cannot quantise the model: {describe_error(error, brief=True)}"
+            ) from None
         return onnx.load(target)
 
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from edged.config.backends import CPU
-from edged.errors import ModelError
+from edged.errors import ModelError, describe_error
 from edged.graph.picture import Pixels
-from edged.inference.backend import Floats, ModelFile, Placement, Session, one_line
+from edged.inference.backend import Floats, ModelFile, Placement, Session
 from edged.inference.sessions import open_session
 from edged.inference.split.dataflow import Dataflow
 from edged.models.catalogue import PUBLISHED, RESNET18
@@ -162,8 +162,9 @@ def _in_usual_opset(model: ModelProto, source: Path) -> ModelProto:
     try:
         return onnx.version_converter.convert_version(model, OLDEST_OPSET)
     except Exception as error:  # its C++ raises several kinds
+        cause = describe_error(error, brief=True)
         raise ModelError(
-            f"{source} has opset {version}, and cannot be updated ({one_line(error)}). "
+            f"{source} has opset {version}, and cannot be updated ({cause}). "
             f"Export it with opset {OLDEST_OPSET} or later."
         ) from None
 

@@ -16,13 +16,12 @@ from edged.config.load import LoadedConfig
 from edged.config.schema import Config
 from edged.daemon.stage_classes import kind_of, load_stage_class
 from edged.daemon.wiring import WiredNode, wire
-from edged.errors import EdgedError
+from edged.errors import describe_error
 from edged.graph.graph import Graph, GraphError, Node, nearest
 from edged.graph.stage import Stage
 from edged.models.classifying.assignments import classifier_answers
 from edged.models.detecting.labels import detector_labels
 from edged.runtime.dispatcher import Dispatcher
-from edged.runtime.step import describe_error
 from edged.transport.ring import RingLayout
 
 ENDS = ("ingest", "publish")
@@ -129,7 +128,7 @@ def _shared_bytes(node: Node, config: Config) -> int:
     try:
         size = build_stage(node.stage, dict(node.options), config).shared_bytes
     except Exception as error:
-        reason = str(error) if isinstance(error, EdgedError) else describe_error(error)
+        reason = describe_error(error)
         raise GraphError(node.name, f"'{node.name}' refuses its settings: {reason}") from error
     if size and node.stage.spreads:
         raise GraphError(node.name, f"'{node.name}' spreads, so it cannot have shared_bytes")

@@ -19,12 +19,12 @@ from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
 from edged.daemon.pool import Pool
 from edged.daemon.verdict import describe_fault, fatal_error, refusal
-from edged.errors import EdgedError, SourceError
+from edged.errors import EdgedError, SourceError, describe_error
 from edged.graph.events import Event
 from edged.graph.liaison import Liaison
 from edged.runtime.dispatcher import Dispatcher
 from edged.runtime.in_process import InProcess
-from edged.runtime.step import Step, describe_error
+from edged.runtime.step import Step
 from edged.stages.ingest import Ingest
 from edged.vision.rules.schedule import is_plausible
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import pkgutil
 
+from edged.errors import describe_error
 from edged.graph.graph import GraphError, nearest
 from edged.graph.stage import Stage
-from edged.runtime.step import describe_error
 
 BUILT_IN = {
     "gate": "edged.stages.gate:Gate",

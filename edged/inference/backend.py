@@ -146,9 +146,3 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Runtimes written in C++ say so only in their messages."""
     signs = ("bad_alloc", "Failed to allocate", "Cannot allocate memory")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
-
-
-def one_line(error: BaseException) -> str:
-    """A runtime's complaint, short enough for an event. In onnxruntime's, the cause comes last."""
-    text = " ".join(str(error).split()) or type(error).__name__
-    return text if len(text) <= 300 else f"{text[:95]} ... {text[-200:]}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edged.config.backends import CPU, CUDA, TENSORRT
-from edged.errors import ModelError, ModelUnavailableError
+from edged.errors import ModelError, ModelUnavailableError, describe_error
 from edged.inference.backend import (
     Array,
     BackendError,
@@ -19,7 +19,6 @@ from edged.inference.backend import (
     Tensor,
     in_order,
     is_out_of_memory,
-    one_line,
 )
 
 LOG_FATAL_ONLY = 4  # errors arrive as exceptions; logging them too would say everything twice
@@ -51,7 +50,7 @@ class OnnxSession:
         try:
             results = self._session.run(None, feed)
         except Exception as error:
-            raise InferenceError(one_line(error)) from None
+            raise InferenceError(describe_error(error, brief=True)) from None
         return {tensor.name: array for tensor, array in zip(self.outputs, results, strict=True)}
 
     def close(self) -> None:
@@ -84,8 +83,12 @@ def _open(model: ModelFile, placement: Placement) -> Any:
         if is_out_of_memory(error):
             raise ModelUnavailableError(f"Memory ran out while loading {model}.") from None
         if backend == CPU:
-            raise ModelError(f"{model} is damaged or cannot run: {one_line(error)}") from None
-        raise BackendError(f"{provider} cannot load {model}: {one_line(error)}") from None
+            raise ModelError(
+                f"{model} is damaged or cannot run: {describe_error(error, brief=True)}"
+            ) from None
+        raise BackendError(
+            f"{provider} cannot load {model}: {describe_error(error, brief=True)}"
+        ) from None
     if provider not in (running := session.get_providers()):
         raise BackendError(
             f"{provider} did not start, and onnxruntime would have used {running[0]} instead. "

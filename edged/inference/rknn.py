@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from edged.config.backends import RKNN
-from edged.errors import ModelError
+from edged.errors import ModelError, describe_error
 from edged.inference.backend import (
     Array,
     BackendError,
@@ -21,7 +21,6 @@ from edged.inference.backend import (
     Placement,
     Tensor,
     in_order,
-    one_line,
 )
 
 DEVICE_TREE = Path("/proc/device-tree/compatible")
@@ -51,7 +50,7 @@ class RknnSession:
         try:
             results = self._npu.inference(inputs=arrays, data_format=["nhwc"] * len(arrays))
         except Exception as error:
-            raise InferenceError(one_line(error)) from None
+            raise InferenceError(describe_error(error, brief=True)) from None
         if results is None:
             raise InferenceError("the NPU gave no result")
         shapes = [result.shape for result in results]
@@ -72,7 +71,7 @@ class RknnSession:
         try:
             cause = "" if self._npu.init_runtime(core_mask=core_mask) == 0 else "it returned -1"
         except Exception as error:
-            cause = one_line(error)
+            cause = describe_error(error, brief=True)
         if cause:
             raise BackendError(
                 f"The NPU does not start with {model} ({cause}). The file may be damaged, "
@@ -88,8 +87,8 @@ def runtime() -> Any:
             from rknnlite.api import RKNNLite
     except (ImportError, OSError) as error:
         raise BackendError(
-            f"RKNN cannot be loaded ({one_line(error)}). On a Rockchip board, run "
-            "`pip install rknn-toolkit-lite2`."
+            f"RKNN cannot be loaded ({describe_error(error, brief=True)}). On a Rockchip board, "
+            "run `pip install rknn-toolkit-lite2`."
         ) from None
     return RKNNLite
 

@@ -21,8 +21,8 @@ import msgspec
 
 from edged import linux
 from edged.config.backends import TENSORRT
-from edged.errors import ModelError
-from edged.inference.backend import BackendError, ModelFile, Placement, Shape, Tensor, one_line
+from edged.errors import ModelError, describe_error
+from edged.inference.backend import BackendError, ModelFile, Placement, Shape, Tensor
 from edged.inference.onnx_runtime import OnnxSession, require_provider, runtime_identity
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def serve() -> None:
             raise BackendError("it supports no part of the model, and left it all to CUDA")
     except Exception as error:
         with complaints:
-            complaints.write(one_line(error))
+            complaints.write(describe_error(error, brief=True))
         sys.exit(1)
 
 

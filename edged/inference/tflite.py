@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edged.config.backends import TFLITE
-from edged.errors import ModelError
+from edged.errors import ModelError, describe_error
 from edged.inference.backend import (
     Array,
     BackendError,
@@ -17,7 +17,6 @@ from edged.inference.backend import (
     Placement,
     Tensor,
     in_order,
-    one_line,
 )
 
 RUNTIMES = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
@@ -53,7 +52,7 @@ class TfliteSession:
                 for details in self._output_details
             }
         except Exception as error:
-            raise InferenceError(one_line(error)) from None
+            raise InferenceError(describe_error(error, brief=True)) from None
 
     def close(self) -> None:
         self._interpreter = None
@@ -66,7 +65,7 @@ def runtime() -> Any:
         try:
             return importlib.import_module(name)
         except ImportError as error:
-            causes.append(one_line(error))
+            causes.append(describe_error(error, brief=True))
     raise BackendError(f"TFLite cannot be loaded ({causes[0]}). Run `pip install ai-edge-litert`.")
 
 
@@ -91,7 +90,9 @@ def _interpreter(model: ModelFile, placement: Placement) -> Any:
             "Run `pip install ai-edge-litert`, or `pip install 'numpy<2'`."
         ) from None
     except (ValueError, RuntimeError) as error:
-        raise ModelError(f"{model} is not a TFLite model that can run: {one_line(error)}") from None
+        raise ModelError(
+            f"{model} is not a TFLite model that can run: {describe_error(error, brief=True)}"
+        ) from None
     return interpreter
 
 
@@ -108,7 +109,7 @@ def _delegates(module: Any, options: Mapping[str, str]) -> list[Any]:
     except (OSError, ValueError, AttributeError) as error:
         raise BackendError(
             f"The delegate {options[DELEGATE]} cannot be loaded, or finds no device: "
-            f"{one_line(error)}"
+            f"{describe_error(error, brief=True)}"
         ) from None
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sized
 from typing import Any
 
+from edged.errors import describe_error
 from edged.graph.events import Event, make_event
 from edged.graph.frame import Frame
 from edged.graph.picture import Picture, Pixels
@@ -102,7 +103,3 @@ class Step:
         event |= {key: value for key, value in codec.plain(fields).items() if key not in event}
         event["degraded"] = [*frame.degraded, *([self._name] if frame.remarks.degraded else [])]
         return event
-
-
-def describe_error(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")

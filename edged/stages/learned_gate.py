@@ -9,11 +9,11 @@ from contextlib import suppress
 
 from edged.config.backends import AUTO, TENSORRT
 from edged.config.gate import GateConfig
-from edged.errors import EdgedError
+from edged.errors import describe_error
 from edged.graph.frame import Frame
 from edged.graph.liaison import Liaison
 from edged.graph.picture import Picture
-from edged.inference.backend import BackendError, Placement, one_line
+from edged.inference.backend import BackendError, Placement
 from edged.models.classifying.sentry import Sentry
 from edged.models.files.cache import writable_cache
 
@@ -103,7 +103,7 @@ class LearnedGate:
     def _fail(self, error: Exception) -> None:
         self._drop_model()
         self._retry_at = time.monotonic() + RETRY_SECONDS
-        cause = str(error) if isinstance(error, EdgedError) else one_line(error)
+        cause = describe_error(error, brief=True)
         message = f"The learned gate of {self._camera} is open, as its model failed: {cause}"
         self._liaison.warn(f"gate of {self._camera}", message)
         if not self._failed:

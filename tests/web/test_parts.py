@@ -212,6 +212,9 @@ def test_logins_end_with_age_and_are_bounded(tmp_path, monkeypatch):
 
 
 def test_a_logout_that_the_disk_refuses_is_not_undone_by_a_restart(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
     monkeypatch.setattr(logins, "DISK_PATIENCE_S", 60)
 
     async def run():
@@ -219,7 +222,7 @@ def test_a_logout_that_the_disk_refuses_is_not_undone_by_a_restart(tmp_path, mon
         book.begin("a")
         await book.stored()
         assert "a" in logins.Logins(tmp_path)
-        (tmp_path / f".{logins.LOGINS_FILE}.new").mkdir()  # in the way of the next write
+        monkeypatch.setattr(logins, "write_whole", refuse)
         book.end("a")
         await book.stored()
         assert "a" not in logins.Logins(tmp_path)

@@ -26,8 +26,7 @@ from edged.daemon.worker.record import run_record
 from edged.daemon.worker.session import Session, StopRequestedError
 from edged.daemon.worker.stage import run_stage
 from edged.daemon.worker.web import run_web
-from edged.errors import EXIT_ERROR, EXIT_TRY_AGAIN, EdgedError
-from edged.runtime.step import describe_error
+from edged.errors import EXIT_ERROR, EXIT_TRY_AGAIN, EdgedError, describe_error
 from edged.transport.channel import Channel, ChannelClosedError
 
 log = logging.getLogger(__name__)

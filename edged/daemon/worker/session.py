@@ -17,9 +17,8 @@ from edged.daemon.heartbeat import Heart
 from edged.daemon.messages.common import Configure, Ready, Stop
 from edged.daemon.messages.protocol import Begin, ToWorker
 from edged.daemon.worker.liaison import WorkerLiaison
-from edged.errors import EdgedError
+from edged.errors import EdgedError, describe_error
 from edged.graph.picture import Picture, picture_bytes
-from edged.runtime.step import describe_error
 from edged.transport.channel import Channel
 from edged.transport.ring import Ring, RingLayout
 

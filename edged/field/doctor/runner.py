@@ -11,8 +11,8 @@ from itertools import islice
 from multiprocessing.connection import Connection
 
 from edged import linux
+from edged.errors import describe_error
 from edged.field.doctor.finding import Check, Finding, failure
-from edged.runtime.step import describe_error
 
 AT_ONCE = 6
 _SEE_THE_KERNEL = "Look for a driver's errors in `sudo dmesg`, and run this again."

@@ -9,8 +9,8 @@ from pathlib import Path
 import onnx
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
-from edged.errors import ModelError
-from edged.inference.backend import Shape, Tensor, one_line
+from edged.errors import ModelError, describe_error
+from edged.inference.backend import Shape, Tensor
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 MIN_LAYER_WEIGHTS = 32  # YOLOv8 decodes its boxes with a convolution of 16, which is no layer
@@ -135,7 +135,9 @@ def _simplified(original: ModelProto, shapes: Mapping[str, Shape]) -> ModelProto
         model = onnx.shape_inference.infer_shapes(model, strict_mode=False, data_prop=True)
     except Exception as error:  # onnxruntime's errors share no base class
         given = "".join(f" with {name} as {list(shape)}" for name, shape in shapes.items())
-        raise ModelError(f"The model does not load{given}: {one_line(error)}") from None
+        raise ModelError(
+            f"The model does not load{given}: {describe_error(error, brief=True)}"
+        ) from None
     domains = {"", "ai.onnx", *(node.domain for node in model.graph.node)}
     needed = [opset for opset in model.opset_import if opset.domain in domains]
     del model.opset_import[:]

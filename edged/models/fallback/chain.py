@@ -12,10 +12,10 @@ from msgspec import msgpack
 
 from edged import linux
 from edged.config.backends import CPU
-from edged.errors import EdgedError, ModelError, ModelUnavailableError, PassingError
+from edged.errors import ModelError, ModelUnavailableError, PassingError, describe_error
 from edged.graph.frame import Frame
 from edged.graph.liaison import Liaison
-from edged.inference.backend import InferenceError, one_line
+from edged.inference.backend import InferenceError
 from edged.models.fallback.choices import Choice
 from edged.models.fallback.loader import Loaded, Loader, StillLoadingError
 from edged.models.fallback.standing import Standing
@@ -211,4 +211,4 @@ class Chain(Generic[Loaded]):
 
 
 def _cause(error: Exception) -> str:
-    return (str(error) if isinstance(error, EdgedError) else one_line(error)).rstrip(".")
+    return describe_error(error, brief=True).rstrip(".")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from edged.errors import ModelError
-from edged.inference.backend import Signature, Tensor, one_line
+from edged.errors import ModelError, describe_error
+from edged.inference.backend import Signature, Tensor
 from edged.models.files.store import MAX_MODEL_BYTES
 from edged.models.inspecting.contents import Contents, Port
 from edged.models.inspecting.identity import identify
@@ -59,7 +59,7 @@ def _contents(path: Path) -> Contents:
     except (ModelError, OSError):
         raise
     except Exception as error:  # damage can trip a parser in any way
-        raise ModelError(f"{path} is damaged ({one_line(error)}).") from None
+        raise ModelError(f"{path} is damaged ({describe_error(error, brief=True)}).") from None
 
 
 def _tensor(port: Port) -> Tensor:
