@@ -8,7 +8,7 @@ from edged.config.decoder import SOFTWARE
 from edged.config.gate import GateConfig
 from edged.config.rules import AnyRule
 from edged.config.sources import tls_address
-from edged.config.values import FilePath, Polygon, Section
+from edged.config.values import FilePath, Live, Polygon, Section
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Aspect = Literal["auto"] | Annotated[float, Meta(ge=0.2, le=5, extra={"unit": "aspect"})]
@@ -37,18 +37,18 @@ class Camera(Section, frozen=True, kw_only=True):
     sleep: bool = False
     decoder: Annotated[str, Meta(max_length=4096)] = SOFTWARE
     slots: Annotated[int, Meta(ge=2, le=32)] = 3
-    priority: Annotated[float, Meta(ge=0.1, le=100)] = 1.0
-    masks: Annotated[list[Polygon], Meta(max_length=64)] = []
-    gate: GateConfig = GateConfig()
-    tamper: bool = True
-    clips: bool | None = None
+    priority: Live[Annotated[float, Meta(ge=0.1, le=100)]] = 1.0
+    masks: Live[Annotated[list[Polygon], Meta(max_length=64)]] = []
+    gate: Live[GateConfig] = GateConfig()
+    tamper: Live[bool] = True
+    clips: Live[bool | None] = None
     """By default, on with a `clip_source`, and otherwise as `evidence.clips` says."""
-    clip_source: Annotated[str, Meta(extra={"unit": "source"})] | None = None
+    clip_source: Live[Annotated[str, Meta(extra={"unit": "source"})] | None] = None
     """The stream that clips are cut from, if not `source`. Once loaded, it has no login either."""
-    clip_username: str | None = None
-    clip_password: str | None = None
+    clip_username: Live[str | None] = None
+    clip_password: Live[str | None] = None
     """By default the camera's own login, if both streams are on one host."""
-    rules: Annotated[list[AnyRule], Meta(max_length=256)] = []
+    rules: Live[Annotated[list[AnyRule], Meta(max_length=256)]] = []
 
     def has_clips(self, *, by_default: bool) -> bool:
         return (by_default or bool(self.clip_source)) if self.clips is None else self.clips

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from edged.config.backends import AUTO
-from edged.config.values import Fraction, Section
+from edged.config.values import Fraction, Live, Section
 
 MOTION_DETECTOR = "motion"
 MOTION_LABEL = "object"
@@ -44,9 +44,9 @@ class ModelConfig(Section, frozen=True, kw_only=True):
 
 class DetectorConfig(ModelConfig, frozen=True, kw_only=True):
     model: str = "yolox_nano"
-    labels: list[str] = msgspec.field(default_factory=lambda: list(DEFAULT_LABELS))
+    labels: Live[list[str]] = msgspec.field(default_factory=lambda: list(DEFAULT_LABELS))
     """What is tracked, besides the labels that rules name."""
-    mosaic: bool = True
+    mosaic: Live[bool] = True
 
 
 class ClassifierConfig(ModelConfig, frozen=True, kw_only=True):

@@ -18,7 +18,7 @@ from edged.config.perception import (
     ClassifierConfig,
     DetectorConfig,
 )
-from edged.config.values import FailurePolicy, FilePath, Section
+from edged.config.values import FailurePolicy, FilePath, Live, Section
 from edged.config.web import Web
 from edged.config.webhook import Webhook
 
@@ -26,17 +26,19 @@ CONFIG_VERSION = 1
 MAX_CAMERAS = 256
 MAX_EXIT_DELAY_S = 3600
 
+ExitDelay = Annotated[float, Meta(ge=0, le=MAX_EXIT_DELAY_S, extra={"unit": "seconds"})]
+
 
 class Config(Section, frozen=True, kw_only=True):
     version: Annotated[int, Meta(ge=1, le=CONFIG_VERSION)] = CONFIG_VERSION
     node: str = msgspec.field(default_factory=socket.gethostname)
-    cameras: Annotated[dict[str, Camera], Meta(min_length=1, max_length=MAX_CAMERAS)]
+    cameras: Live[Annotated[dict[str, Camera], Meta(min_length=1, max_length=MAX_CAMERAS)]]
     mqtt: Mqtt | None = None
     webhook: Webhook | None = None
-    evidence: Evidence = Evidence()
+    evidence: Live[Evidence] = Evidence()
     web: Web | None = None
-    exit_delay: Annotated[float, Meta(ge=0, le=MAX_EXIT_DELAY_S, extra={"unit": "seconds"})] = 0.0
-    timezone: str | None = None
+    exit_delay: Live[ExitDelay] = 0.0
+    timezone: Live[str | None] = None
     model_dir: FilePath | None = None
     detector: DetectorConfig = DetectorConfig()
     classifiers: dict[str, ClassifierConfig] = msgspec.field(

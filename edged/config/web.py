@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from edged.config.values import Section
+from edged.config.values import Live, Section
 
 DEFAULT_PORT = 8080
 ANY_PORT = 0
@@ -17,9 +17,9 @@ class Web(Section, frozen=True, kw_only=True):
     """The address to listen on; `0.0.0.0` is every one."""
     port: Annotated[int, Meta(ge=0, le=65535)] = DEFAULT_PORT
     """0 takes the first free port from 8080 on."""
-    password: str | None = None
-    token: str | None = None
-    names: Annotated[list[str], Meta(max_length=64)] = []
+    password: Live[str | None] = None
+    token: Live[str | None] = None
+    names: Live[Annotated[list[str], Meta(max_length=64)]] = []
     """Further host names by which the page is reached."""
 
     def __post_init__(self) -> None:

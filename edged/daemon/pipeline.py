@@ -5,9 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 
-import msgspec
-
-from edged.config.camera import Camera
+from edged.config.values import fixed_settings
 from edged.daemon import descriptors
 from edged.daemon.crew import Crew
 from edged.daemon.handles.base import Handle, State
@@ -85,7 +83,9 @@ class Pipeline:
         opened = [
             name
             for name in new
-            if name not in old or _feed(old[name]) != _feed(new[name]) or self.ingests[name].error
+            if name not in old
+            or fixed_settings(old[name]) != fixed_settings(new[name])
+            or self.ingests[name].error
         ]
         descriptors.require_room(len(opened))
         self._pool.add({name: plan.layouts[name] for name in opened})
@@ -132,11 +132,3 @@ class Pipeline:
             handle.attach(name)
         if self.started:
             self._crew.launch(ingest)
-
-
-def _feed(camera: Camera) -> Camera:
-    """The settings that ingest and the ring depend on."""
-    blank = Camera(source="")
-    others: tuple[str, ...] = ("priority", "masks", "gate", "tamper", "rules", "clips")
-    others += ("clip_source", "clip_username", "clip_password")
-    return msgspec.structs.replace(camera, **{key: getattr(blank, key) for key in others})
