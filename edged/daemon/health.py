@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from edged.daemon.handles.base import Handle, State
-from edged.daemon.handles.ingest import IngestHandle
-from edged.daemon.handles.stage import StageHandle
-from edged.daemon.verdict import describe_fault
+from edged.daemon.failure_policy import describe_fault
+from edged.daemon.process.handle import WorkerHandle, WorkerState
+from edged.daemon.roles.ingest import IngestHandle
+from edged.daemon.roles.stage import StageHandle
 from edged.graph.graph import Graph
 from edged.runtime.lane import Streak
 
@@ -23,21 +23,21 @@ DROPS_WARNING = 0.2
 DROPS_PROBLEM = 0.5
 
 
-def worker_problem(handle: Handle, now: float) -> str | None:
+def worker_problem(handle: WorkerHandle, now: float) -> str | None:
     last_fault = describe_fault(handle, handle.fault) if handle.fault else handle.name
     if handle.refusals:
         return last_fault
-    if handle.state is State.STARTING and not handle.ever_ready:
+    if handle.state is WorkerState.STARTING and not handle.ever_ready:
         waits_for = "loading its model" if handle.kind in ("detect", "classify") else "starting"
         return f"{handle.name} has been {waits_for} for {now - handle.launched_at:.0f} s"
-    if handle.state is State.BROKEN:
+    if handle.state is WorkerState.BROKEN:
         return f"{last_fault}, again and again; next try in {handle.relaunch_at - now:.0f} s"
-    if handle.state in (State.STOPPING, State.STOPPED):
+    if handle.state in (WorkerState.STOPPING, WorkerState.STOPPED):
         return f"{handle.name} is {handle.state.value}"
     on_probation = handle.ready_at is None or now - handle.ready_at < PROBATION_S
     if (handle.restarts and on_probation) or handle.keeps_dying(now):
         return f"{last_fault}, and is being replaced"
-    if handle.state is not State.RUNNING:
+    if handle.state is not WorkerState.RUNNING:
         return f"{last_fault}, and will be replaced"
     if handle.stalled(now):
         return f"{handle.name} is not responding"
@@ -46,11 +46,11 @@ def worker_problem(handle: Handle, now: float) -> str | None:
     return None
 
 
-def deserves_watchdog(handle: Handle, now: float) -> bool:
+def deserves_watchdog(handle: WorkerHandle, now: float) -> bool:
     """A slow start has a deadline of its own, and an expendable stage is not worth a restart."""
     if isinstance(handle, StageHandle) and handle.seat.node.stage.expendable:
         return True
-    alive = handle.state in (State.STARTING, State.RUNNING, State.WAITING)
+    alive = handle.state in (WorkerState.STARTING, WorkerState.RUNNING, WorkerState.WAITING)
     return alive and not handle.stalled(now) and not handle.keeps_dying(now)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from edged.daemon.budget import Budget
 from edged.daemon.control import Commands, ControlServer
-from edged.daemon.loop import Loop
 from edged.daemon.notify import Notifier
 from edged.daemon.plan import Plan
+from edged.daemon.process.loop import Loop
 from edged.daemon.state_dir import Claim
 from edged.daemon.status import waiting_status
 from edged.errors import PassingError

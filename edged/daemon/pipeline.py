@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 
 from edged.config.values import fixed_settings
 from edged.daemon import descriptors
-from edged.daemon.crew import Crew
-from edged.daemon.handles.base import Handle, State
-from edged.daemon.handles.ingest import IngestHandle
-from edged.daemon.handles.stage import StageHandle
 from edged.daemon.plan import Plan
 from edged.daemon.pool import Pool
+from edged.daemon.process.handle import WorkerHandle, WorkerState
+from edged.daemon.process.workers import Workers
+from edged.daemon.roles.ingest import IngestHandle
+from edged.daemon.roles.stage import StageHandle
 from edged.runtime.dispatcher import Dispatcher
 from edged.stages.per_camera import view_of
 
@@ -27,13 +27,13 @@ class Pipeline:
         plan: Plan,
         dispatcher: Dispatcher,
         pool: Pool,
-        crew: Crew,
+        workers: Workers,
         after_turn: Callable[[], None] = lambda: None,
     ) -> None:
         self.plan = plan
         self.dispatcher = dispatcher
         self.stages = {
-            seat: StageHandle(seat, plan, dispatcher, pool, crew.services)
+            seat: StageHandle(seat, plan, dispatcher, pool, workers.services)
             for seat in dispatcher.seats
         }
         self.ingests: dict[str, IngestHandle] = {}
@@ -41,12 +41,12 @@ class Pipeline:
         """Whether every stage has been ready. Cameras wait for that, so none is half analysed."""
         self._after_turn = after_turn
         self._pool = pool
-        self._crew = crew
+        self._workers = workers
         self._stopping = False
         for name in dispatcher.lanes:
             self._open_camera(name)
         for handle in self.stages.values():
-            crew.launch(handle)
+            workers.launch(handle)
 
     @property
     def finished(self) -> bool:
@@ -56,7 +56,9 @@ class Pipeline:
         """Wait at most this long for news, then hand out whatever that has made possible."""
         dispatcher = self.dispatcher
         deadline = dispatcher.next_deadline()
-        self._crew.wait(seconds if deadline is None else min(seconds, deadline - time.monotonic()))
+        self._workers.wait(
+            seconds if deadline is None else min(seconds, deadline - time.monotonic())
+        )
         now = time.monotonic()
         if deadline is not None and now >= deadline:
             dispatcher.expire(now)
@@ -70,7 +72,7 @@ class Pipeline:
         elif not self._stopping and not any(h.holds_up_start for h in self.stages.values()):
             self.started = True
             for ingest in self.ingests.values():
-                self._crew.launch(ingest)
+                self._workers.launch(ingest)
 
     def wait_until(self, done: Callable[[], bool], seconds: float) -> None:
         give_up_at = time.monotonic() + seconds
@@ -116,19 +118,19 @@ class Pipeline:
         self.wait_until(lambda: self.dispatcher.idle, DRAIN_S)
         self.stop_all(self.stages.values(), STAGE_STOP_S)
 
-    def stop_all(self, handles: Iterable[Handle], seconds: float) -> None:
+    def stop_all(self, handles: Iterable[WorkerHandle], seconds: float) -> None:
         leaving = list(handles)
         for handle in leaving:
             handle.stop()
-        self.wait_until(lambda: all(h.state is State.STOPPED for h in leaving), seconds)
+        self.wait_until(lambda: all(h.state is WorkerState.STOPPED for h in leaving), seconds)
         for handle in leaving:
             handle.kill()
 
     def _open_camera(self, name: str) -> None:
         lane = self.dispatcher.lanes[name]
-        ingest = IngestHandle(lane, self.plan, self.dispatcher, self._pool, self._crew.services)
+        ingest = IngestHandle(lane, self.plan, self.dispatcher, self._pool, self._workers.services)
         self.ingests[name] = ingest
         for handle in self.stages.values():
             handle.attach(name)
         if self.started:
-            self._crew.launch(ingest)
+            self._workers.launch(ingest)

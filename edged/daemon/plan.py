@@ -14,6 +14,7 @@ from edged.config.foreign_code import may_import_from
 from edged.config.graph import StageSettings
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
+from edged.daemon.roles import ROLES
 from edged.daemon.stage_classes import kind_of, load_stage_class
 from edged.daemon.wiring import WiredNode, wire
 from edged.errors import describe_error
@@ -24,7 +25,7 @@ from edged.models.detecting.labels import detector_labels
 from edged.runtime.dispatcher import Dispatcher
 from edged.transport.ring import RingLayout
 
-ENDS = ("ingest", "publish")
+ENDS = [name for name, role in ROLES.items() if role.graph_end]
 """The graph's fixed ends. They take settings as nodes do, but are not wired."""
 
 

@@ -11,14 +11,13 @@ from msgspec.structs import replace
 
 from edged.config.load import LoadedConfig
 from edged.daemon.budget import Budget
-from edged.daemon.crew import ROUND_INTERVAL_S, Crew
+from edged.daemon.failure_policy import describe_fault, fatal_error, refusal
 from edged.daemon.finished import Finished
-from edged.daemon.handles.base import Fault, Handle
-from edged.daemon.notices import Front
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
 from edged.daemon.pool import Pool
-from edged.daemon.verdict import describe_fault, fatal_error, refusal
+from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle
+from edged.daemon.process.workers import ROUND_INTERVAL_S, Workers
 from edged.errors import EdgedError, SourceError, describe_error
 from edged.graph.events import Event
 from edged.graph.liaison import Liaison
@@ -114,13 +113,13 @@ def _run_here(plan: Plan, dispatcher: Dispatcher, pool: Pool, *, threads: bool) 
 def _run_in_processes(plan: Plan, dispatcher: Dispatcher, pool: Pool) -> None:
     errors: list[EdgedError] = []
 
-    def on_fault(handle: Handle, fault: Fault) -> None:
+    def on_fault(handle: WorkerHandle, fault: WorkerFault) -> None:
         # Going on would skip frames, which a replay never does.
         error = refusal(handle, fault) or fatal_error(handle, fault)
         errors.append(error or EdgedError(describe_fault(handle, fault)))
 
-    with contextlib.closing(Crew(plan, on_fault, Front(), deadlines=False)) as crew:
-        pipeline = Pipeline(plan, dispatcher, pool, crew)
+    with contextlib.closing(Workers(plan, on_fault, DaemonCallbacks(), deadlines=False)) as workers:
+        pipeline = Pipeline(plan, dispatcher, pool, workers)
         while not (errors or pipeline.finished):
             pipeline.turn(ROUND_INTERVAL_S)
         pipeline.stop()

@@ -9,9 +9,7 @@ from typing import Any
 from edged.daemon.arming import Arming
 from edged.daemon.camera_warnings import camera_warnings
 from edged.daemon.cover import node_cover
-from edged.daemon.handles.base import Handle
-from edged.daemon.handles.ingest import IngestHandle
-from edged.daemon.handles.stage import StageHandle
+from edged.daemon.event_router import EventRouter
 from edged.daemon.health import (
     DROPS_PROBLEM,
     DROPS_WARNING,
@@ -20,19 +18,21 @@ from edged.daemon.health import (
     worker_problem,
 )
 from edged.daemon.learned import Learned
-from edged.daemon.outlets import Outlets
 from edged.daemon.outline import outline
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan
+from edged.daemon.process.handle import WorkerHandle
+from edged.daemon.roles.ingest import IngestHandle
+from edged.daemon.roles.stage import StageHandle
 from edged.runtime.seat import Timing
 
 
 def build_status(
-    pipeline: Pipeline, outlets: Outlets, arming: Arming, learned: Learned, started_at: float
+    pipeline: Pipeline, router: EventRouter, arming: Arming, learned: Learned, started_at: float
 ) -> dict[str, Any]:
-    publisher, sides, now = outlets.publisher, outlets.sides.launched, time.monotonic()
+    publisher, auxiliary, now = router.publisher, router.auxiliary.launched, time.monotonic()
     ingests = pipeline.ingests
-    workers: list[Handle] = [*ingests.values(), *pipeline.stages.values(), publisher]
+    workers: list[WorkerHandle] = [*ingests.values(), *pipeline.stages.values(), publisher]
     idle = {ingest for ingest in ingests.values() if ingest.ended or not pipeline.started}
     awaited = [w for w in workers if w.optional and w.refusals and w.fault and w.fault.passing]
     problems = [worker_problem(w, now) for w in workers if w not in idle and w not in awaited]
@@ -50,8 +50,8 @@ def build_status(
         *overloads,
         *(worker_problem(worker, now) for worker in awaited),
         *publisher.warnings,
-        *(text for worker in (*workers, *sides) for text in worker.notices.warnings.values()),
-        *(worker_problem(side, now) for side in sides if side.fault),
+        *(text for worker in (*workers, *auxiliary) for text in worker.notices.warnings.values()),
+        *(worker_problem(worker, now) for worker in auxiliary if worker.fault),
         arming.warning,
         learned.warning,
     ]
@@ -70,7 +70,7 @@ def build_status(
         "warnings": list(dict.fromkeys(filter(None, warnings))),
         **node_cover(cameras),
         "stages": [_worker(worker, now) for worker in workers],
-        "sides": [_worker(side, now) for side in sides],
+        "sides": [_worker(worker, now) for worker in auxiliary],
         "graph": outline(pipeline.plan),
         "cameras": cameras,
         "events": {
@@ -114,7 +114,7 @@ def _timing(timing: Timing) -> dict[str, Any]:
     }
 
 
-def _worker(handle: Handle, now: float) -> dict[str, Any]:
+def _worker(handle: WorkerHandle, now: float) -> dict[str, Any]:
     return {
         "name": handle.name,
         "kind": handle.kind,

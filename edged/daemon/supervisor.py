@@ -16,25 +16,25 @@ from edged.daemon import logs
 from edged.daemon.arming import Arming
 from edged.daemon.budget import Budget
 from edged.daemon.control import Commands, ControlServer
-from edged.daemon.crew import Crew
+from edged.daemon.event_router import EventRouter, Observer
+from edged.daemon.failure_policy import describe_fault, fatal_error
 from edged.daemon.finished import Finished
-from edged.daemon.handles.base import Fault, Handle, State
 from edged.daemon.health import deserves_watchdog
 from edged.daemon.learned import Learned
 from edged.daemon.memory_wait import wait_for_memory
-from edged.daemon.notices import Front
 from edged.daemon.notify import Notifier
-from edged.daemon.outlets import Observer, Outlets
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, make_plan
 from edged.daemon.pool import Pool
 from edged.daemon.presence import Presence
+from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle, WorkerState
+from edged.daemon.process.workers import Workers
 from edged.daemon.reload import without_fixed_changes
+from edged.daemon.roles.publish import PublishHandle
 from edged.daemon.runs import Runs
 from edged.daemon.runtime_dir import RuntimeDir
 from edged.daemon.state_dir import Claim
 from edged.daemon.status import build_status
-from edged.daemon.verdict import describe_fault, fatal_error
 from edged.daemon.zone_note import ZoneNote
 from edged.errors import ConfigError, EdgedError, SourceError
 from edged.graph.events import Event
@@ -43,8 +43,6 @@ log = logging.getLogger(__name__)
 
 REVIEW_INTERVAL_S = 1.0
 START_EXTENSION_S = 30.0
-ASKERS = {"publish": "mqtt"}
-"""The source of a worker's commands, where that is not its name."""
 
 
 def run_daemon(
@@ -81,37 +79,40 @@ class Supervisor:
         self._systemd_waits = True
         self._summary = ""
         self._presence: dict[str, Presence] = {}
-        front = Front(
-            self._raise, lambda worker: self._commands(ASKERS.get(worker, worker)), str(state_dir)
+        callbacks = DaemonCallbacks(
+            self._raise,
+            self._commands,
+            lambda event, jpeg: self._publisher.add_picture(event, jpeg),
+            str(state_dir),
         )
         runtime_dir = resources.enter_context(contextlib.closing(RuntimeDir(state_dir)))
-        crew = self._crew = Crew(plan, self._on_fault, front, deadlines=True)
-        resources.callback(crew.close)
-        crew.loop.on_signal(signal.SIGTERM, lambda: self._request_stop("SIGTERM"))
-        crew.loop.on_signal(signal.SIGINT, lambda: self._request_stop("Ctrl-C"))
-        crew.loop.on_signal(signal.SIGHUP, self._request_reload)
+        workers = self._workers = Workers(plan, self._on_fault, callbacks, deadlines=True)
+        resources.callback(workers.close)
+        workers.loop.on_signal(signal.SIGTERM, lambda: self._request_stop("SIGTERM"))
+        workers.loop.on_signal(signal.SIGINT, lambda: self._request_stop("Ctrl-C"))
+        workers.loop.on_signal(signal.SIGHUP, self._request_reload)
         pool = resources.enter_context(contextlib.closing(Pool(plan.layouts)))
         control = ControlServer(claim, self._commands("cli"))
         self._control = resources.enter_context(contextlib.closing(control))
-        crew.loop.watch(control.fileno(), control.serve)
-        self._outlets: Outlets = Outlets(plan, state_dir, runtime_dir, crew, observer)
-        outlets = self._outlets
+        workers.loop.watch(control.fileno(), control.serve)
+        self._router: EventRouter = EventRouter(plan, state_dir, runtime_dir, workers, observer)
+        router = self._router
         self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(state_dir)))
-        self._publisher = outlets.publisher
-        crew.on_standstill = self._on_standstill
-        self._runs = resources.enter_context(contextlib.closing(Runs(state_dir, outlets.note)))
-        arming = Arming(plan.config, state_dir, outlets.note, runtime_dir)
+        self._publisher: PublishHandle = router.publisher
+        workers.on_standstill = self._on_standstill
+        self._runs = resources.enter_context(contextlib.closing(Runs(state_dir, router.note)))
+        arming = Arming(plan.config, state_dir, router.note, runtime_dir)
         self._arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
             live=True,
-            on_event=outlets.take_event,
-            on_finished=lambda job: outlets.take_frame(Finished(job, plan.graph, pool)),
+            on_event=router.take_event,
+            on_finished=lambda job: router.take_frame(Finished(job, plan.graph, pool)),
         )
         self._learned = Learned(state_dir, plan, dispatcher)
-        self._pipeline = Pipeline(plan, dispatcher, pool, crew, outlets.hand_over)
+        self._pipeline = Pipeline(plan, dispatcher, pool, workers, router.hand_over)
         resources.callback(lambda: self._learned.close(self._pipeline.plan))
-        outlets.sides.arrange_clips(plan.config, self._pipeline.ingests)
-        crew.launch(self._publisher)
+        router.auxiliary.arrange_clips(plan.config, self._pipeline.ingests)
+        workers.launch(self._publisher)
 
     def run(self) -> None:
         pipeline = self._pipeline
@@ -145,10 +146,10 @@ class Supervisor:
 
         return {
             "status": self._status,
-            "page": lambda: self._outlets.sides.web.link(),
+            "page": lambda: self._router.auxiliary.web.link(),
             "reload": lambda: self._reload(source),
             "arm": arm,
-            "recent": lambda: list(self._outlets.recent),
+            "recent": lambda: list(self._router.recent),
         }
 
     def _announce_ready(self) -> None:
@@ -159,7 +160,7 @@ class Supervisor:
 
     def _review(self, now: float) -> None:
         """Tell the broker and systemd how things stand."""
-        self._crew.notice_standstill()
+        self._workers.notice_standstill()
         if self._control.renew():  # the state directory was deleted, or has become writable
             self._arming.save_again()
             self._runs.save_again()
@@ -214,15 +215,15 @@ class Supervisor:
             presence.excuse(seconds)
         message = f"edged stood still for {seconds:.0f} s, and analysed no frames meanwhile"
         log.warning("%s", message)
-        self._outlets.note("paused", None, source="process", message=message)
+        self._router.note("paused", None, source="process", message=message)
 
     def _status(self) -> dict[str, Any]:
-        self._crew.notice_standstill()
+        self._workers.notice_standstill()
         return build_status(
-            self._pipeline, self._outlets, self._arming, self._learned, self._started_at
+            self._pipeline, self._router, self._arming, self._learned, self._started_at
         )
 
-    def _on_fault(self, handle: Handle, fault: Fault) -> None:
+    def _on_fault(self, handle: WorkerHandle, fault: WorkerFault) -> None:
         error = fatal_error(handle, fault)
         self._error = self._error or error
         if error and not handle.ever_ready:
@@ -232,7 +233,7 @@ class Supervisor:
             self._notifier.ready()
         if handle.refusals > 1 and not error:
             return  # told once; status goes on saying it
-        later = handle.state is State.BROKEN or handle.refusals
+        later = handle.state is WorkerState.BROKEN or handle.refusals
         action = "stop" if error else "retry_later" if later else "restart"
         message = describe_fault(handle, fault)
         log.error("%s", message)
@@ -240,7 +241,7 @@ class Supervisor:
         self._raise("fault", None, **fields, action=action)
 
     def _raise(self, kind: str, camera: str | None, **fields: Any) -> None:
-        self._outlets.raise_event(kind, camera, **fields)
+        self._router.raise_event(kind, camera, **fields)
 
     def _reload(self, source: str) -> dict[str, list[str]]:
         running = self._pipeline.plan
@@ -263,14 +264,14 @@ class Supervisor:
             self._notifier.ready()
         self._arming.follow(plan.config)
         self._pass_on_orders(time.monotonic())
-        self._outlets.follow(self._pipeline)
+        self._router.follow(self._pipeline)
         log.info("reloaded")
         if needs_restart:
             log.warning("changes to %s need a restart", ", ".join(needs_restart))
         removed = [name for name in running.config.cameras if name not in plan.config.cameras]
         changes = {"opened": opened, "removed": removed, "needs_restart": needs_restart}
         listed = {key: names for key, names in changes.items() if names}
-        self._outlets.note("reloaded", None, source=source, **listed)
+        self._router.note("reloaded", None, source=source, **listed)
         return changes
 
     def _request_reload(self) -> None:
@@ -285,4 +286,4 @@ class Supervisor:
         source, message = ("error", str(self._error)) if self._error else self._stopped_by
         self._runs.end(source, logs.scrub(message))
         self._pipeline.stop()
-        self._outlets.stop(self._pipeline)
+        self._router.stop(self._pipeline)

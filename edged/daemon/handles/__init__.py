@@ -1,1 +1,0 @@
-"""The supervisor's side of each worker process: one module per role."""

@@ -1,1 +1,0 @@
-"""What the supervisor and its workers say to each other: one module per role."""

@@ -1,0 +1,265 @@
+"""Evidence: its messages, and the supervisor's side, which keeps each event until it is stored."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+import weakref
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from edged.config.schema import Config
+from edged.config.secrets import secrets_of
+from edged.daemon.finished import Finished
+from edged.daemon.plan import Plan
+from edged.daemon.process.handle import WorkerServices, WorkerState
+from edged.daemon.process.messages import Configure, WorkerMessage
+from edged.daemon.roles.auxiliary import AuxiliaryHandle, Stills, copy_pixels
+from edged.daemon.roles.ingest import AttachPackets, PacketMemory
+from edged.evidence import FOLDER
+from edged.graph.events import Event
+from edged.outputs.payload import moment_of
+from edged.vision.still import Still
+
+
+class EvidenceSetup(WorkerMessage):
+    config: Config
+    state_dir: str
+
+
+class StoreEvent(WorkerMessage):
+    """An event for evidence. With a `still` comes the descriptor of its pixels."""
+
+    event: Event
+    moment: float | None
+    still: Still | None
+
+
+class PictureDrawn(WorkerMessage):
+    jpeg: bytes
+
+
+class DropCounts(WorkerMessage):
+    """What was dropped since the last tally, by reason."""
+
+    counts: dict[str, int]
+
+
+class EventStored(WorkerMessage):
+    pass
+
+
+log = logging.getLogger(__name__)
+
+MAX_EVENTS = 5000
+MAX_COPIED_BYTES = 32 << 20
+MAX_COPIES = 64
+"""Frames that wait to be drawn. Whatever the others hold, a camera may have one."""
+KEPT_SHARE = 0.5
+"""Of that room, the most that pictures for alarms to come may take."""
+FRAME_WAIT_S = 15.0
+"""A sleeping decoder's alarm has no pixels, so it takes the next picture of the unchanged scene."""
+MAX_DELAY_S = 30.0  # from a frame to its event; more means that the wall clock has jumped
+TRIES_WITH_PICTURE, TRIES = 2, 4
+
+
+class _FrameCopy:
+    """A frame's pixels, which go with the last event that needs them."""
+
+    def __init__(self, frame: Finished, stills: Stills) -> None:
+        self.still = stills.describe(frame)
+        self.size = len(frame.pixels)
+        self.descriptor = copy_pixels(frame)
+        weakref.finalize(self, os.close, self.descriptor)
+
+
+@dataclass(eq=False)
+class _PendingEvent:
+    event: Event
+    moment: float | None
+    """When the deciding frame arrived, on the monotonic clock, if a frame decided it."""
+    copy: _FrameCopy | None = None
+    tries: int = 0
+    published: bool = False
+
+
+class EvidenceHandle(AuxiliaryHandle):
+    role = "evidence"
+    to_worker = EvidenceSetup | StoreEvent | AttachPackets
+    from_worker = PictureDrawn | EventStored | DropCounts
+
+    def __init__(self, plan: Plan, state_dir: Path, services: WorkerServices) -> None:
+        super().__init__("evidence", services)
+        self._config = plan.config
+        self._state_dir = state_dir
+        self._packets: dict[str, PacketMemory] = {}
+        self._awaiting_frame: dict[str, list[_PendingEvent]] = {}
+        self._kept: dict[str, dict[float, _FrameCopy]] = {}
+        self._ready: list[_PendingEvent] = []
+        self._in_flight: _PendingEvent | None = None
+        self._copies: weakref.WeakSet[_FrameCopy] = weakref.WeakSet()
+        self._dropped: Counter[str] = Counter()
+        self._has_history = os.path.exists(state_dir / FOLDER)  # noqa: PTH110  (it never raises)
+
+    @property
+    def wanted(self) -> bool:
+        """A history that is already there has to be kept within its limits."""
+        return bool(self._ready) or (self._has_history and self._config.evidence.history)
+
+    @property
+    def caught_up(self) -> bool:
+        return not (self._ready or self._in_flight) or self.state is WorkerState.BROKEN
+
+    def on_event(self, event: Event) -> None:
+        settings, moment = self._config.evidence, _moment(event)
+        pictured = settings.pictures and moment is not None
+        if len(self._ready) + sum(map(len, self._awaiting_frame.values())) >= MAX_EVENTS:
+            self._count("event_queue_full")
+        elif pictured:
+            self._awaiting_frame.setdefault(event["camera"], []).append(
+                _PendingEvent(event, moment)
+            )
+        elif settings.history:
+            self._ready.append(_PendingEvent(event, moment))
+
+    def on_frame(self, frame: Finished, stills: Stills) -> None:
+        stamp = frame.stamp
+        kept = self._kept.pop(stamp.camera, {})
+        self._give_pictures(frame, stills, kept)
+        if frame.picture_times and self._config.evidence.pictures:
+            wanted = {round(time, 3) for time in frame.picture_times}
+            kept = self._kept[stamp.camera] = {time: kept[time] for time in wanted & kept.keys()}
+            new = stamp.has_pixels and stamp.time in frame.picture_times
+            if new and not self._is_full(KEPT_SHARE) and (copy := self._copy(frame, stills)):
+                kept[round(stamp.time, 3)] = copy
+
+    def _give_pictures(
+        self, frame: Finished, stills: Stills, kept: dict[float, _FrameCopy]
+    ) -> None:
+        stamp = frame.stamp
+        if not (stamp.has_pixels and (waiting := self._awaiting_frame.pop(stamp.camera, None))):
+            return
+        cases = [case for case in waiting if case.event["stream_time"] <= round(stamp.time, 3)]
+        if later := waiting[len(cases) :]:
+            self._awaiting_frame[stamp.camera] = later
+        for case in cases:
+            earlier = case.event.get("picture_time")
+            case.copy = kept.get(earlier) if isinstance(earlier, float) else None
+        if of_now := [case for case in cases if case.copy is None]:
+            copy = self._copy(frame, stills)
+            for case in of_now:
+                case.copy = copy
+            if copy is None:
+                self._count("picture_queue_full", len(of_now))
+        self._ready += cases
+
+    def hand_over(self) -> None:
+        if self._awaiting_frame:
+            self._give_up_on_frames(time.monotonic() - FRAME_WAIT_S)
+        if self._ready and self._in_flight is None and self.state is WorkerState.RUNNING:
+            case = self._in_flight = self._ready.pop(0)
+            copy = case.copy
+            request = StoreEvent(case.event, case.moment, copy.still if copy else None)
+            self.send(request, copy.descriptor if copy else None)
+
+    def wind_down(self) -> None:
+        self._give_up_on_frames(float("inf"))
+
+    def hurry(self) -> None:
+        """Time is running out, and the events matter more than their pictures."""
+        if pictured := [case for case in self._ready if case.copy]:
+            log.warning("%d event(s) get no picture: edged is stopping", len(pictured))
+        for case in pictured:
+            case.copy = None
+
+    def stop(self) -> None:
+        if self._ready and self._config.evidence.history:
+            log.error("%d event(s) are missing from the history", len(self._ready))
+        super().stop()
+
+    def follow(self, plan: Plan) -> None:
+        self._config = plan.config
+        self._kept = {name: self._kept[name] for name in self._kept.keys() & plan.config.cameras}
+        self.send(Configure(plan.config))
+
+    def read_packets_from(self, packets: dict[str, PacketMemory]) -> None:
+        for camera, memory in packets.items():
+            if memory is not self._packets.get(camera):
+                self._attach(memory)
+        self._packets = packets
+
+    def _attach(self, memory: PacketMemory) -> None:
+        self.send(AttachPackets(memory.camera), memory.descriptor)
+        if memory.fallback:
+            self.send(AttachPackets(memory.camera, fallback=True), memory.fallback.descriptor)
+
+    def _is_full(self, share: float = 1.0) -> bool:
+        sizes = [copy.size for copy in self._copies]
+        return len(sizes) >= share * MAX_COPIES or sum(sizes) >= share * MAX_COPIED_BYTES
+
+    def _copy(self, frame: Finished, stills: Stills) -> _FrameCopy | None:
+        camera = frame.stamp.camera
+        if self._is_full() and any(copy.still.camera == camera for copy in self._copies):
+            return None
+        try:
+            self._copies.add(copy := _FrameCopy(frame, stills))
+        except OSError:
+            return None
+        return copy
+
+    def _give_up_on_frames(self, before: float) -> None:
+        for camera, cases in list(self._awaiting_frame.items()):
+            if (cases[0].moment or 0.0) < before:
+                self._ready += self._awaiting_frame.pop(camera)
+                self._count("picture_no_frame", len(cases))
+
+    def _begin(self) -> None:
+        self._send_begin(
+            EvidenceSetup(self._config, str(self._state_dir)), secrets_of(self._config)
+        )
+        for memory in self._packets.values():
+            self._attach(memory)
+
+    def _on_message(self, message: object) -> None:
+        match message, self._in_flight:
+            case PictureDrawn(jpeg), _PendingEvent(published=False) as case:
+                self._services.callbacks.add_picture(case.event, jpeg)
+                case.published = True
+            case EventStored(), _:
+                self._in_flight = None
+            case DropCounts(counts), _:
+                for reason, count in counts.items():
+                    self._count(reason, count)
+
+    def _on_reaped(self) -> None:
+        """What it was working on may be what ended it, and must not hold up the rest for ever."""
+        case, self._in_flight = self._in_flight, None
+        if case:
+            case.tries += 1
+            if case.tries >= TRIES_WITH_PICTURE and case.copy:
+                case.copy = None
+                self._count("picture_crashed")
+            if case.tries < TRIES:
+                self._ready.insert(0, case)
+            else:
+                self._count("event_crashed")
+        self._show_counts()
+
+    def _count(self, reason: str, count: int = 1) -> None:
+        self._dropped += {reason: count}
+        self._show_counts()
+
+    def _show_counts(self) -> None:
+        self.notices.facts["dropped"] = dict(self._dropped)
+        if lost := sum(n for reason, n in self._dropped.items() if reason.startswith("event_")):
+            self.notices.warnings["lost"] = f"{lost} event(s) are missing from the history"
+
+
+def _moment(event: Event) -> float | None:
+    if not (isinstance(event.get("stream_time"), float) and event.get("camera")):
+        return None
+    arrival = moment_of(event)
+    delay = time.time() - arrival.timestamp() if arrival else 0.0
+    return time.monotonic() - (delay if 0 <= delay <= MAX_DELAY_S else 0.0)

@@ -1,0 +1,177 @@
+"""One camera's ingest: its messages, and the supervisor's side."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+import weakref
+
+from edged import linux
+from edged.config.camera import Camera
+from edged.config.secrets import secrets_of
+from edged.daemon import logs
+from edged.daemon.overload import Overload
+from edged.daemon.plan import Plan
+from edged.daemon.pool import Pool
+from edged.daemon.process.handle import WorkerHandle, WorkerServices, WorkerState
+from edged.daemon.process.messages import WorkerMessage
+from edged.graph.frame import Attention
+from edged.runtime.dispatcher import Dispatcher
+from edged.runtime.lane import Lane
+from edged.runtime.tickets import Stamp
+from edged.transport.ring import RingLayout
+
+
+class IngestSetup(WorkerMessage):
+    """The ring's descriptor comes with the `Begin` that carries this."""
+
+    name: str
+    camera: Camera
+    layout: RingLayout
+    live: bool
+    resume_at: float
+    state_dir: str | None
+
+
+class LendSlot(WorkerMessage):
+    slot: int
+    scene_active: bool
+
+
+class Dropped(WorkerMessage):
+    reason: str
+    was_frame: bool
+
+
+class LinkChanged(WorkerMessage):
+    state: str
+    detail: str
+
+
+class SourceEnded(WorkerMessage):
+    """The file is over; `error` says why, if that was early."""
+
+    error: str = ""
+
+
+class AttachPackets(WorkerMessage):
+    """A camera's packet ring, with its descriptor. It replaces any earlier one."""
+
+    camera: str
+    fallback: bool = False
+    """It goes with the ring just attached, and serves where that has no video."""
+
+
+class DetachPackets(WorkerMessage):
+    pass
+
+
+class PacketMemory:
+    """It is closed with the last reference to it."""
+
+    def __init__(self, camera: str, size: int, fallback: PacketMemory | None = None) -> None:
+        self.camera, self.size = camera, size
+        self.fallback = fallback
+        """For the camera's `source`, if this one is for its `clip_source`."""
+        self.descriptor = linux.sealed_memory("edged-packets", size)
+        weakref.finalize(self, os.close, self.descriptor)
+
+
+log = logging.getLogger(__name__)
+
+
+class IngestHandle(WorkerHandle):
+    role = "ingest"
+    to_worker = IngestSetup | LendSlot | AttachPackets | DetachPackets
+    from_worker = Stamp | Dropped | LinkChanged | SourceEnded
+
+    def __init__(
+        self, lane: Lane, plan: Plan, dispatcher: Dispatcher, pool: Pool, services: WorkerServices
+    ) -> None:
+        super().__init__(f"ingest.{lane.name}", "ingest", plan.policies["ingest"], services)
+        self.lane = lane
+        self.camera = plan.config.cameras[lane.name]
+        self.link = "connecting"
+        self.detail = ""
+        self.error = ""
+        """Why a file ended early."""
+        self.seen_at: float | None = None
+        """When the camera last gave a frame, admitted or not."""
+        record = lane.record
+        self.overload = Overload(record.frames_done, record.dropped.total(), time.monotonic())
+        self._dispatcher = dispatcher
+        self._pool = pool
+        self._packets: PacketMemory | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.link == "ended"
+
+    def lend_free_slots(self) -> None:
+        while self.lane.free and self.state is WorkerState.RUNNING:
+            self.send(LendSlot(self.lane.lend(), self.lane.attention > Attention.IDLE))
+
+    def keep_packets_in(self, memory: PacketMemory | None) -> None:
+        if memory and memory is not self._packets:
+            self.send(AttachPackets(memory.camera), memory.descriptor)
+        elif self._packets and not memory:
+            self.send(DetachPackets())
+        self._packets = memory
+
+    def _begin(self) -> None:
+        record = self.lane.record
+        resume_at = 0.0
+        if record.arrived_at is not None:
+            resume_at = record.stream_time + time.monotonic() - record.arrived_at
+        descriptor, layout = self._pool[self.lane.name]
+        live, state_dir = self._dispatcher.live, self._services.callbacks.state_dir
+        setup = IngestSetup(self.lane.name, self.camera, layout, live, resume_at, state_dir)
+        self._send_begin(setup, secrets_of(self.camera), descriptor)
+        if self._packets:
+            self.send(AttachPackets(self._packets.camera), self._packets.descriptor)
+
+    def _on_ready(self) -> None:
+        self.lend_free_slots()
+
+    def _on_message(self, message: object) -> None:
+        if not self._dispatcher.serves(self.lane):
+            return
+        record, now = self.lane.record, time.monotonic()
+        match message:
+            case Stamp():
+                self.seen_at = now
+                self._dispatcher.arrive(message, now)
+            case Dropped(reason, was_frame=True):
+                self.seen_at = now
+                record.dropped[reason] += 1
+            case Dropped(reason):
+                record.discarded[reason] += 1
+            case LinkChanged(state, detail):
+                self._change_link(state, logs.scrub(detail))
+            case SourceEnded(error):
+                self._end(error)
+
+    def _change_link(self, state: str, detail: str) -> None:
+        # Each retry passes through "connecting"; to the user the camera is simply still offline.
+        if (self.link, state) == ("offline", "connecting"):
+            return
+        if (state, detail) != (self.link, self.detail) and not self.camera.is_file:
+            level = logging.WARNING if state == "offline" else logging.INFO
+            log.log(level, "camera %s is %s%s", self.lane.name, state, detail and f": {detail}")
+        self.link, self.detail = state, detail
+
+    def reaped(self, exit_code: int | None) -> None:
+        super().reaped(exit_code)
+        if self.state is WorkerState.BROKEN and self.camera.is_file and self.fault:
+            self._end(f"{self.camera.source}: reading it keeps failing: {self.fault.message}")
+
+    def _end(self, error: str) -> None:
+        self.link = "ended"
+        self.detail = self.error = logs.scrub(error)
+        self.stop()
+
+    def _on_reaped(self) -> None:
+        self.lane.recall()
+        if not self.ended:
+            self.link, self.detail = "connecting", ""

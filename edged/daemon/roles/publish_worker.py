@@ -1,0 +1,64 @@
+"""The process of the publisher."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edged.daemon.process.messages import CommandReply, CommandRequest, Configure
+from edged.daemon.process.session import WorkerSession
+from edged.daemon.roles.publish import BatchTaken, PublishBatch, PublishSetup, Receipt
+from edged.graph.events import Event
+from edged.transport.channel import ChannelClosedError
+
+if TYPE_CHECKING:
+    from edged.outputs.mqtt.commands import Command
+    from edged.stages.publish import Publish
+
+log = logging.getLogger(__name__)
+
+
+def run(session: WorkerSession, setup: PublishSetup) -> None:
+    from edged.stages.publish import Publish  # paho, ssl and sqlite are for this process alone
+
+    def obey(command: Command) -> None:
+        _tell(session, CommandRequest(0, "arm", command._asdict()))
+
+    def on_receipt(raised: list[Event], safe: list[str]) -> None:
+        _tell(session, Receipt(raised, safe))
+
+    publish = Publish(setup.config, Path(setup.state_dir), obey, on_receipt)
+    publish.setup()
+    if setup.outage:
+        publish.resume_outage(setup.outage)
+    try:
+        session.heartbeat.statistics = publish.statistics
+        session.ready()
+        for message in session.messages(publish.self_test):
+            match message:
+                case PublishBatch():
+                    _hand_on(message, publish)
+                    session.send(BatchTaken())
+                case Configure():
+                    publish.configure(message.config)
+                case CommandReply() if message.error:
+                    log.warning("ignored a command from the broker: %s", message.error)
+    finally:
+        publish.teardown()
+
+
+def _hand_on(message: PublishBatch, publish: Publish) -> None:
+    if message.events:
+        publish.store(message.events)
+    if message.picture is not None:
+        publish.add_picture(message.picture)
+    if message.status is not None:
+        publish.report(message.status)
+
+
+def _tell(session: WorkerSession, message: CommandRequest | Receipt) -> None:
+    """From any thread."""
+    with contextlib.suppress(ChannelClosedError):  # the main thread will find that out
+        session.send(message)
