@@ -167,11 +167,7 @@ class _Builder:
         if len(text) > MAX_VALUE_LENGTH:
             raise Mistake(f"a value is longer than {MAX_VALUE_LENGTH} characters", line=line)
         if UNREADABLE in text:
-            raise Mistake(
-                "this line is not in UTF-8, and its encoding cannot be told for certain",
-                "Save the file as UTF-8.",
-                line=line,
-            )
+            raise Mistake("this line is not in UTF-8", "Save the file as UTF-8.", line=line)
         if event.anchor and not text and not event.style:
             raise Mistake("& starts an anchor, but no value follows it", QUOTE_IT, line=line)
         self._count(len(text) // CHARACTERS_PER_VALUE, 0, line)

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import yaml
+from msgspec.structs import replace
 
 from edged.config.camera import Camera
 from edged.config.document import Items
 from edged.config.flow import to_yaml
-from edged.config.load import LoadedConfig, load_config, load_text
+from edged.config.load import LoadedConfig, load_bytes, load_config, load_text
 from edged.config.mistakes import Keys, Mistake
+from edged.config.schema import Config
 from edged.config.surgery import YamlText
-from edged.config.text import MAX_FILE_BYTES, as_saved, read_text, readings_of_tabs
+from edged.config.text import MAX_FILE_BYTES, as_typed, plain_text, read_bytes, readings_of_tabs
 from edged.config.variables import secrets_beside
 from edged.errors import ConfigError, EdgedError
+from edged.whole_file import open_whole
 
 
 class ChangedMeanwhileError(EdgedError):
@@ -42,7 +45,7 @@ def drawing_of(camera: Camera) -> Drawing:
 
 def read_drawing(path: Path, camera: str) -> Drawing:
     revision, loaded = _read(path, camera)
-    return msgspec.structs.replace(drawing_of(loaded.config.cameras[camera]), revision=revision)
+    return replace(drawing_of(loaded.config.cameras[camera]), revision=revision)
 
 
 def drawing_as_yaml(drawing: Drawing) -> str:
@@ -62,12 +65,21 @@ def save_drawing(
     revision, before = _read(path, camera)
     _check_unchanged(path, drawing.revision, revision)
     wanted = _checked(drawing, before)
-    plain = read_text(path)
-    *others, last = readings_of_tabs(plain)
-    text = YamlText(next((each for each in others if _loads(each, path)), last))
-    with secrets_beside(path):  # a camera's name may be a variable
-        check(_edit_camera(text, before, camera, wanted))
-    content = as_saved(text.text, plain, path.read_bytes())
+    old = before.config.cameras[camera]
+    drawn = drawing_of(old)
+
+    def change(editor: YamlText) -> None:
+        _edit_list(editor, ("cameras", camera, "rules"), drawn.rules, wanted.rules)
+        _edit_list(editor, ("cameras", camera, "masks"), drawn.masks, wanted.masks)
+
+    def is_as_meant(after: Config) -> bool:
+        new = after.cameras[camera]
+        undone = after.cameras | {camera: replace(new, rules=old.rules, masks=old.masks)}
+        is_rest_kept = replace(after, cameras=undone) == before.config
+        return is_rest_kept and _unordered(drawing_of(new)) == _unordered(wanted)
+
+    content, after = _edited(path, change, is_as_meant)
+    check(after)
     _check_unchanged(path, revision, _revision(path))
     _replace_file(path, content)
     return read_drawing(path, camera)
@@ -103,21 +115,26 @@ def _checked(drawing: Drawing, within: LoadedConfig | None) -> Drawing:
         raise mistake.report(None) from None
 
 
-def _edit_camera(text: YamlText, before: LoadedConfig, name: str, wanted: Drawing) -> LoadedConfig:
-    """The result is read back, so a YAML that defeats the edit is refused and never spoilt."""
-    old = before.config.cameras[name]
-    drawn = drawing_of(old)
-    with contextlib.suppress(Mistake, yaml.YAMLError):
-        _edit_list(text, ("cameras", name, "rules"), drawn.rules, wanted.rules)
-        _edit_list(text, ("cameras", name, "masks"), drawn.masks, wanted.masks)
-        after = load_text(text.text, before.path or Path())
-        new = after.config.cameras[name]
-        undone = {name: msgspec.structs.replace(new, rules=old.rules, masks=old.masks)}
-        rest = msgspec.structs.replace(after.config, cameras=after.config.cameras | undone)
-        if rest == before.config and _unordered(drawing_of(new)) == _unordered(wanted):
-            return after
+def _edited(
+    path: Path, change: Callable[[YamlText], None], is_as_meant: Callable[[Config], bool]
+) -> tuple[bytes, LoadedConfig]:
+    """The new bytes are read back, so a YAML that defeats the edit is refused and never spoilt."""
+    # A camera's name may be a variable.
+    with secrets_beside(path), contextlib.suppress(Mistake, yaml.YAMLError, UnicodeError):
+        content = read_bytes(path)
+        encoding = json.detect_encoding(content)
+        original = content.decode(encoding, "surrogateescape")  # comments may hold any bytes
+        *others, last = readings_of_tabs(plain_text(original))
+        editor = YamlText(next((each for each in others if _loads(each, path)), last))
+        change(editor)
+        content = as_typed(editor.text, original).encode(encoding, "surrogateescape")
+        if len(content) > MAX_FILE_BYTES:
+            limit = f"{MAX_FILE_BYTES >> 20} MiB, a config's limit"
+            raise ConfigError(f"{path} would grow past {limit}")
+        if is_as_meant((after := load_bytes(content, path)).config):
+            return content, after
     raise ConfigError(
-        f"this change cannot be made safely in the way that {before.path} is written; "
+        f"this change cannot be made safely in the way that {path} is written; "
         "copy the drawing into it as YAML"
     )
 
@@ -132,6 +149,8 @@ def _edit_list(text: YamlText, keys: Keys, old: list[Any], new: list[Any]) -> No
     if not added and successors == dict(enumerate(old)):
         return
     if not successors:
+        if old:
+            text.set(keys, [])  # their comments go with them
         text.set(keys, new)
         return
     written = text.written(keys)
@@ -156,6 +175,9 @@ def _pair_up(old: list[Any], new: list[Any]) -> tuple[dict[int, Any], list[Any]]
             alike = [other for other in added if likeness(other) == likeness(item)]
             if alike and index not in successors:
                 successors[index] = added.pop(added.index(alike[0]))
+    for index, (item, other) in enumerate(zip(old, new, strict=False)):  # renamed and also moved
+        if index not in successors and other in added and item["type"] == other["type"]:
+            successors[index] = added.pop(added.index(other))
     return successors, added
 
 
@@ -188,7 +210,7 @@ def _without_defaults(section: msgspec.Struct) -> dict[str, Any]:
 
 def _loads(text: str, path: Path) -> bool:
     with contextlib.suppress(Mistake):
-        return bool(load_text(text, path))
+        return bool(load_bytes(text.encode(errors="replace"), path))
     return False
 
 
@@ -204,23 +226,14 @@ def _revision(path: Path) -> str:
 
 def _replace_file(path: Path, content: bytes) -> None:
     target = path.resolve()
-    if len(content) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path} would grow past {MAX_FILE_BYTES >> 20} MiB, a config's limit")
     try:
         old = target.stat()
         target.open("r+b").close()  # a file that was made read-only is not to be replaced
-        with contextlib.ExitStack() as clean_up:
-            descriptor, draft = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-            clean_up.callback(Path(draft).unlink, missing_ok=True)
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fchmod(descriptor, old.st_mode & 0o777)
-                with contextlib.suppress(OSError):  # only root may give a file away
-                    os.fchown(descriptor, -1, old.st_gid)
-                    os.fchown(descriptor, old.st_uid, -1)
-                os.fsync(descriptor)
-            Path(draft).replace(target)
+        with open_whole(target, old.st_mode & 0o777) as file:
+            file.write(content)
+            with contextlib.suppress(OSError):  # only root may give a file away
+                os.fchown(file.fileno(), -1, old.st_gid)
+                os.fchown(file.fileno(), old.st_uid, -1)
     except OSError as error:
         raise EdgedError(
             f"cannot write {path}: {error.strerror}. The daemon needs to own the file and to write "

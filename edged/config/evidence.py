@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from edged.config.values import Section
+from edged.units import MB
 
 SPARE_SECONDS = 6.0
 """A clip begins at the keyframe before its start, and is cut a moment after its end."""
@@ -32,7 +33,7 @@ class Evidence(Section, frozen=True, kw_only=True):
     @property
     def buffer_bytes(self) -> int:
         seconds = self.before + self.after + SPARE_SECONDS
-        return round((self.buffer_mb or seconds * BUFFER_MB_PER_SECOND) * 1e6)
+        return round((self.buffer_mb or seconds * BUFFER_MB_PER_SECOND) * MB)
 
     @property
     def fallback_bytes(self) -> int:

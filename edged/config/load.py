@@ -19,7 +19,7 @@ from edged.config.schema import CONFIG_VERSION, MAX_CAMERAS, Config
 from edged.config.secrets import redact
 from edged.config.small_file import check_version
 from edged.config.sources import read_source, split_login
-from edged.config.text import read_text, readings_of_tabs
+from edged.config.text import decode, read_bytes, readings_of_tabs
 from edged.config.tidy import tidy, tidy_detector
 from edged.config.variables import secrets_beside
 from edged.errors import ConfigError
@@ -74,7 +74,7 @@ def load_config(path: Path) -> LoadedConfig:
     if re.match(r"[A-Za-z]{2,}:/", str(path)):  # not repeated, since it may hold a password
         raise ConfigError("this takes a config file, not a URL\n  `edged init URL` writes one.")
     try:
-        return _only_reading(readings_of_tabs(read_text(path)), path)
+        return load_bytes(read_bytes(path), path)
     except Mistake as mistake:
         raise mistake.report(path) from None
 
@@ -95,10 +95,10 @@ def config_for_sources(sources: Sequence[str]) -> LoadedConfig:
     return LoadedConfig(Config(cameras=dict(zip(names, cameras, strict=True))))
 
 
-def _only_reading(texts: list[str], path: Path) -> LoadedConfig:
+def load_bytes(content: bytes, path: Path) -> LoadedConfig:
     """Load the file at each width that its tabs may have. All that make sense must agree."""
     loaded, mistakes = [], []
-    for text in texts:
+    for text in readings_of_tabs(decode(content)):
         try:
             loaded.append(load_text(text, path))
         except Mistake as mistake:

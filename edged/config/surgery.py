@@ -57,13 +57,18 @@ class YamlText:
                 return None
         return node
 
+    @property
+    def _parsable(self) -> str:
+        """With a ? for each of a comment's bytes that are not Unicode."""
+        return self.text.encode(errors="replace").decode()
+
     @cached_property
     def _document(self) -> Node:
-        return parse(self.text)
+        return parse(self._parsable)
 
     @cached_property
     def _root(self) -> Span:
-        return locate(self.text)
+        return locate(self._parsable)
 
     def _own(self, keys: Keys) -> Span:
         """The collection at `keys`, once it stands there in the text itself, and nowhere else."""
@@ -126,6 +131,9 @@ class YamlText:
             start = self.text.index(":", key.end) + 1
             written = self._after_colon(parent, value)
         comments = old.comments(self.text, start)
+        if value == [] and not old.in_brackets:  # only the key's own comment has a subject left
+            on_key_line = self.text[start : self._line_end(start)]
+            comments = [comment for comment in comments[:1] if on_key_line.endswith(comment)]
         end = old.end
         if "\n" in written:  # a comment after the old value stays on the key's line
             end = self._line_end(old.end)
@@ -157,8 +165,12 @@ class YamlText:
         end = self._line_end(last.end)
         if text[self._line_start(start) : start].strip():  # it follows a list's dash
             self._splice(start, len(text) - len(text[end:].lstrip()), "")
-        else:
-            self._splice(self._line_start(start) - 1, end, "")
+            return
+        line = self._line_start(start)
+        comment = f"{text[line:start]}#"  # one that is further in belongs to the item before
+        while not parent.is_mapping and text.startswith(comment, self._line_start(line - 1)):
+            line = self._line_start(line - 1)
+        self._splice(line - 1, end, "")
 
     def _cut_from_brackets(self, parent: Span, start: int, end: int) -> None:
         """With the comma after it or, failing that, the one before: JSON allows no spare one."""

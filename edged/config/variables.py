@@ -1,5 +1,6 @@
 """`${NAME}` in a value: from the environment, systemd's credentials, or the config's secrets."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -58,7 +59,7 @@ def _replacement(reference: re.Match[str]) -> str:
             "Write ${NAME} for a variable, or $${ for the characters ${ themselves.",
         )
     value = os.environ[name] if name in os.environ else _from_a_file(name)
-    if len(value) > MAX_VARIABLE_LENGTH or re.search("[\0\ud800-\udfff]", value):
+    if len(value) > MAX_VARIABLE_LENGTH or re.search("[\0\ud800-\udfff\ufffd]", value):
         raise Mistake(f"${{{name}}} is not UTF-8 text of at most {MAX_VARIABLE_LENGTH} characters")
     return value
 
@@ -70,8 +71,9 @@ def _from_a_file(name: str) -> str:
         try:
             if os.geteuid() == 0 and is_planted(path):
                 raise Mistake(f"${{{name}}} is not read: {path} {PLANTED}")
-            with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-                return file.read(MAX_VARIABLE_LENGTH + 1).rstrip("\n")
+            with path.open("rb") as file:
+                content = file.read(8 * MAX_VARIABLE_LENGTH)  # too long in any encoding
+            return content.decode(json.detect_encoding(content), "replace").rstrip("\r\n")
         except FileNotFoundError:
             continue
         except OSError as error:

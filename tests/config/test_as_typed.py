@@ -58,7 +58,7 @@ SAVED = {
     "tabs after colons": CLEAN.replace(": ", ":\t").encode(),
     "non-breaking spaces": CLEAN.replace("  ", "\xa0\xa0").replace(": ", ":\xa0").encode(),
     "smart quotes": curly(CLEAN).encode(),
-    "smart quotes in Windows-1252": curly(CLEAN).encode("cp1252"),
+    "Windows-1252 in a comment": CLEAN.replace("12.5", "12.5  # Küche").encode("cp1252"),
     "a code fence": f"```yaml\n{CLEAN}```\n".encode(),
     "document markers": f"---\n{CLEAN}...\n---\n".encode(),
 }
@@ -111,13 +111,25 @@ def test_a_name_stays_as_written(load, name):
     assert list(load(f"cameras:\n  {name}:\n    source: a.mp4").config.cameras) == [name]
 
 
-def test_legacy_letters_load_only_where_the_code_page_cannot_matter(load, refusal):
-    text = "cameras:\n  {}:\n    source: a.mp4"
-    assert list(load(text.format("Küche").encode("cp1252")).config.cameras) == ["Küche"]
-    for name, encoding in [("前门", "gbk"), ("Вход", "cp1251"), ("Ložnice_č", "cp1250")]:
-        message = refusal(text.format(name).encode(encoding))
-        assert message.startswith("edged.yaml:2:")
-        assert "Save the file as UTF-8" in message
+@pytest.mark.parametrize(
+    ("typed", "encoding"),
+    [("Küche", "cp1252"), ("\u201ca\u201d", "cp1252"), ("前门", "gbk"), ("Вход", "cp1251")],
+)
+@pytest.mark.parametrize("place", ["  {}: {{source: a.mp4}}", "  a: {{source: {}}}"])
+def test_other_encodings_are_refused_with_the_line(refusal, typed, encoding, place):
+    message = refusal(f"# {typed}\ncameras:\n{place.format(typed)}".encode(encoding))
+    assert message.startswith("edged.yaml:3:")
+    assert "Save the file as UTF-8" in message
+
+
+def test_a_secrets_file_is_read_like_the_config(load, refusal, tmp_path):
+    text = "cameras:\n  a: {source: a.mp4, username: u,\n      password: ${PW}}"
+    (secret := tmp_path / "edged.secrets" / "PW").parent.mkdir()
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        secret.write_bytes("Küche\r\n".encode(encoding))
+        assert load(text).config.cameras["a"].password == "Küche"
+    secret.write_bytes("Küche".encode("cp1252"))
+    assert refusal(text).startswith("edged.yaml:3: cameras.a.password: ${PW} is not UTF-8")
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,34 @@ def test_a_renamed_rule_stays_where_it_is(path):
     assert path.read_text() == BLOCKS.replace("name: porch", "name: step")
 
 
+def test_a_rule_that_is_renamed_and_moved_keeps_its_comments_and_variables(path):
+    edit(path, lambda drawing: drawing.rules[0].update(NEW_LINE))
+    assert "      # Cars too\n      - name: new\n" in path.read_text()
+    assert "cooldown: ${QUIET}  # or it nags" in path.read_text()
+
+
+COMMENTED = [
+    "cameras:\n  front:\n    source: a.mp4\n    rules:  # mine\n",
+    "      # One,\n      # at length\n      - name: a\n        type: object\n",
+    "      # Two\n      - {name: b, type: object}  # short\n",
+    "  # The back\n  back: {source: b.mp4}\n",
+]
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_deleted_rule_takes_the_comment_above_it_along(path, index):
+    path.write_text("".join(COMMENTED))
+    edit(path, lambda drawing: drawing.rules.pop(index))
+    assert path.read_text() == "".join(COMMENTED).replace(COMMENTED[1 + index], "")
+
+
+def test_so_does_the_only_rule(path):
+    path.write_text("".join(COMMENTED).replace(COMMENTED[2], ""))
+    edit(path, lambda drawing: drawing.rules.pop())
+    head = "cameras:\n  front:\n    source: a.mp4\n    # mine\n    rules: []\n"
+    assert path.read_text() == head + COMMENTED[3]
+
+
 def test_a_camera_that_shares_its_rules_gets_its_own_with_their_variables(path):
     path.write_text(SHARED_FROM_THE_TOP)
     edit(path, lambda drawing: drawing.rules.append(NEW_LINE))
@@ -195,10 +223,21 @@ def test_typed_text_stays_text(path, name):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1251"])
 def test_the_encoding_and_line_ends_stay(path, encoding):
-    text = BLOCKS.replace("The site", "Дом").replace("The back", "Сад").replace("\n", "\r\n")
+    edited = "porch, type: loiter, seconds: 20s,  # Крыльцо"
+    text = BLOCKS.replace("The site", "Дом").replace("The back", "Сад")
+    text = text.replace("porch, type: loiter, seconds: 20s,", edited)
+    text = text.replace("\n", "\r\n")
     path.write_bytes(text.encode(encoding))
     edit(path, lambda drawing: drawing.rules[1].update(name="step"))
     assert path.read_bytes() == text.replace("name: porch", "name: step").encode(encoding)
+
+
+def test_a_file_that_cannot_be_written_back_whole_is_left_alone(path):
+    content = f"{BLOCKS}# cut short".encode("utf-16")[:-1]
+    path.write_bytes(content)
+    with pytest.raises(ConfigError, match="cannot be made safely"):
+        edit(path, lambda drawing: drawing.masks.append(SQUARE))
+    assert path.read_bytes() == content
 
 
 def test_json_stays_json(path):
