@@ -14,7 +14,7 @@ from edged.cli.recorder import Recorder
 from edged.config.camera import Camera
 from edged.config.load import LoadedConfig
 from edged.config.perception import MOTION_DETECTOR, DetectorConfig
-from edged.config.rules import AnyRule, LineRule, LoiterRule
+from edged.config.rules import Rule
 from edged.config.schema import Config
 from edged.config.web import ANY_PORT, Web
 from edged.daemon.finished import Finished
@@ -24,6 +24,8 @@ from edged.models.catalogue import RESNET18, YOLOX_NANO
 from edged.models.files import store
 from edged.models.files.download import download
 from edged.video.demo_scene import draw_demo_scene
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.loiter import LoiterRule
 
 SECONDS = 22.0
 FPS = 10.0
@@ -32,7 +34,7 @@ WEB = Web(port=ANY_PORT)
 
 PETS_URL = "https://raw.githubusercontent.com/opencv/opencv/4.6.0/samples/data/vtest.avi"
 PETS_SHA256 = "45cddc9490be69345cbdab64ca583be65987e864ca408038e648db99e10516cf"
-PETS_RULES: list[AnyRule] = [
+PETS_RULES: list[Rule] = [
     LineRule(name="crossing", points=[(0.5, 0.25), (0.5, 0.9)], labels=["person"]),
     LoiterRule(
         name="corner",

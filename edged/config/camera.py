@@ -1,14 +1,19 @@
 """The config of one camera."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Union
 
 from msgspec import Meta
 
 from edged.config.decoder import SOFTWARE
 from edged.config.gate import GateConfig
-from edged.config.rules import AnyRule
+from edged.config.rules import Rule, rule_types
 from edged.config.sources import tls_address
 from edged.config.values import FilePath, Live, Polygon, Section
+
+if TYPE_CHECKING:
+    AnyRule = Rule
+else:
+    AnyRule = Union[tuple(rule_types().values())]  # noqa: UP007
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Aspect = Literal["auto"] | Annotated[float, Meta(ge=0.2, le=5, extra={"unit": "aspect"})]

@@ -9,7 +9,7 @@ from edged.config.camera import Camera
 from edged.config.mistakes import Keys, Mistake, at, shown, suggest
 from edged.config.names import check_camera_name, check_name
 from edged.config.perception import DEFAULT_LABELS, MOTION_LABEL, ClassifierConfig
-from edged.config.rules import LineRule, LoiterRule, Rule
+from edged.config.rules import Rule
 from edged.config.schema import Config
 from edged.config.values import Point
 
@@ -107,8 +107,7 @@ def _labels(config: Config) -> Iterator[tuple[Keys, str]]:
     for keys, labels in lists:
         yield from (((*keys, "labels", index), label) for index, label in enumerate(labels))
     for keys, rule in _rules(config):
-        if isinstance(rule, LoiterRule) and isinstance(rule.seconds, dict):
-            yield from (((*keys, "seconds", label), label) for label in rule.seconds)
+        yield from (((*keys, rule.per_label, label), label) for label in rule.by_label or ())
 
 
 def _check_camera(camera: Camera) -> None:
@@ -130,15 +129,10 @@ def _check_camera(camera: Camera) -> None:
 
 
 def _check_rule(rule: Rule, config: Config) -> None:
-    if points := getattr(rule, "points", None):
+    if rule.shape:
         with at("points"):
-            (_check_line if isinstance(rule, LineRule) else _check_polygon)(points)
-    if isinstance(rule, LineRule) and rule.moving is False:
-        raise Mistake(
-            "what stands still crosses no line",
-            "For a vehicle that has stopped, use a `loiter` rule.",
-            keys=["moving"],
-        )
+            (_check_line if rule.shape == "line" else _check_polygon)(rule.outline)
+    rule.check()
     for side in ("height", "width"):
         least, most = getattr(rule, f"min_{side}"), getattr(rule, f"max_{side}")
         if least > most:
@@ -146,9 +140,6 @@ def _check_rule(rule: Rule, config: Config) -> None:
                 f"{least:g} is above max_{side}, {most:g}, so nothing could match",
                 keys=[f"min_{side}"],
             )
-    if isinstance(rule, LoiterRule) and isinstance(rule.seconds, dict):
-        with at("seconds"):
-            _check_limits_by_label(rule.seconds, rule.labels)
     for name, values in rule.attributes.items():
         with at("attributes", name):
             if name not in config.classifiers:
@@ -170,17 +161,6 @@ def _check_refined(labels: Sequence[str], classifier: ClassifierConfig) -> None:
                 f"{shown(label, 'a label')} never gets this attribute, so it could raise no alarm",
                 "Give that label a rule of its own, without `attributes`.",
             )
-
-
-def _check_limits_by_label(limits: Mapping[str, float], labels: Sequence[str]) -> None:
-    if not limits:
-        raise Mistake("this cannot be empty")
-    if labels and (unmatched := sorted(set(labels) ^ set(limits))):
-        raise Mistake(
-            f"{shown(unmatched[0], 'a label')} is in only one of `labels` and `seconds`, "
-            "so it could raise no alarm",
-            "Give each label its limit here, and leave `labels` out.",
-        )
 
 
 def _check_line(points: Sequence[Point]) -> None:

@@ -1,11 +1,24 @@
-"""The config of rules."""
+"""The table of rule types, and the settings that all rules have."""
 
+import pkgutil
+from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, Struct, field
 
-from edged.config.values import Fraction, Polygon, Polyline, Seconds, Section
+from edged.config.values import Fraction, Point, Polygon, Seconds, Section
+
+RULE_TYPES = (
+    "edged.vision.rules.line:LineRule",
+    "edged.vision.rules.zone:ZoneRule",
+    "edged.vision.rules.loiter:LoiterRule",
+    "edged.vision.rules.occupancy:OccupancyRule",
+    "edged.vision.rules.object:ObjectRule",
+)
+"""In the order of the editor's tools. The rows are names, since a type's settings lie with its
+logic, above this package. Whatever reads a config imports them, so they must not import OpenCV."""
 
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Moving = bool | Literal["any"]
@@ -33,8 +46,30 @@ class Schedule(Section, frozen=True, kw_only=True):
     """An IANA name; by default the top-level `timezone`, else the system's."""
 
 
+class FormField(Struct, frozen=True):
+    """One of a rule type's own keys, as the editor asks for it."""
+
+    key: str
+    title: str
+    choices: dict[str, str] = {}
+    """A title for each value, the default first. Without any, the value is typed."""
+    start: float | None = None
+    """What a newly drawn rule gets, for a key without a default."""
+
+
+class RuleDisplay(Struct, frozen=True):
+    """How the page shows a rule type."""
+
+    title: str
+    about: str
+    colour: str
+    icon: str
+    """A stroked SVG path on a grid of 24."""
+    fields: list[FormField] = []
+
+
 class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
-    """The filters that every rule has."""
+    """The filters that every rule has, and what the rest of edged asks of a rule type."""
 
     name: str
     labels: list[str] = []
@@ -54,6 +89,29 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
     cooldown: Seconds = 0.0
     schedule: Schedule | None = None
 
+    display: ClassVar[RuleDisplay]
+    shape: ClassVar[Literal["line", "polygon"] | None] = None
+    """What its `points` draw, if it has any."""
+    directions: ClassVar[tuple[str, ...]] = ()
+    """The values of `direction` in its events, if they have one."""
+    reading: ClassVar[Literal["counts", "occupancy"] | None] = None
+    """Where the camera's status shows its state's `counts`, or `count`."""
+    per_label: ClassVar[str] = ""
+    """The key, if any, that takes either one value or one for each label."""
+
+    @staticmethod
+    def evaluator() -> type[Any]:
+        """The `RuleEvaluator` that applies it."""
+        raise NotImplementedError
+
+    @staticmethod
+    def phrase(subject: str, event: Mapping[str, Any]) -> str:
+        """Its event in words. A user's stage may raise the same type with other fields."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raises a `Mistake` for settings that this type cannot work with."""
+
     @property
     def kind(self) -> str:
         """The rule's `type`, which is also its events'."""
@@ -62,49 +120,31 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
     @property
     def wanted_labels(self) -> list[str]:
         """The labels that can raise its alarm; all if empty."""
-        return self.labels
-
-
-class LineRule(Rule, frozen=True, kw_only=True, tag="line"):
-    points: Polyline
-    direction: Literal["in", "out", "both"] = "both"
-    dead_band: Fraction = 0.15
-    """In box heights."""
-
-
-class LoiterRule(Rule, frozen=True, kw_only=True, tag="loiter"):
-    points: Polygon
-    seconds: Seconds | dict[str, Seconds]
-    """One limit, or one per label."""
-    moving: Moving = "any"
-    grace: Seconds = 2.0
+        return self.labels or list(self.by_label or ())
 
     @property
-    def wanted_labels(self) -> list[str]:
-        return self.labels or (list(self.seconds) if isinstance(self.seconds, dict) else [])
+    def by_label(self) -> dict[str, Any] | None:
+        """The values of the key `per_label`, if it is written with one for each label."""
+        values = getattr(self, self.per_label, None)
+        return values if isinstance(values, dict) else None
+
+    @property
+    def outline(self) -> list[Point]:
+        """Its `points`, or none."""
+        return getattr(self, "points", [])
 
 
-class ZoneRule(Rule, frozen=True, kw_only=True, tag="zone"):
+class AreaRule(Rule, frozen=True, kw_only=True):
+    """A rule that follows visits to a polygon."""
+
     points: Polygon
-    direction: Literal["in", "out", "both"] = "both"
     grace: Seconds = 2.0
 
-
-class OccupancyRule(Rule, frozen=True, kw_only=True, tag="occupancy"):
-    points: Polygon
-    limit: Annotated[int, Meta(ge=0)] = 0
-    seconds: Seconds = 1.0
-    """How long the count must stay above the limit."""
-    moving: Moving = "any"
-    grace: Seconds = 2.0
+    shape = "polygon"
+    reading = "occupancy"
 
 
-class ObjectRule(Rule, frozen=True, kw_only=True, tag="object"):
-    """An object appeared anywhere. A camera without rules behaves as if it had this one."""
-
-    attribute_wait: Seconds = 5.0
-    """Longer than the other rules': an object is first seen far off, too small to classify."""
-
-
-AreaRule = LoiterRule | ZoneRule | OccupancyRule
-AnyRule = LineRule | LoiterRule | ZoneRule | OccupancyRule | ObjectRule
+@cache
+def rule_types() -> dict[str, type[Rule]]:
+    """The table's classes, by their `type`."""
+    return {cls.__struct_config__.tag: cls for cls in map(pkgutil.resolve_name, RULE_TYPES)}

@@ -14,7 +14,7 @@ from edged.config.chain import tidy_chain, tidy_gate
 from edged.config.decoder import tidy_decoder
 from edged.config.mistakes import Mistake, at, shown, suggest
 from edged.config.perception import MOTION_DETECTOR, ClassifierConfig, DetectorConfig
-from edged.config.rules import AnyRule, LoiterRule
+from edged.config.rules import Rule
 from edged.config.schema import Config
 from edged.config.sources import read_fingerprint, split_login, tls_address
 
@@ -94,7 +94,7 @@ def _host(url: str) -> str:
     return re.sub(r":\d+$", "", address).lower()
 
 
-def _rule(rule: AnyRule, config: Config) -> AnyRule:
+def _rule(rule: Rule, config: Config) -> Rule:
     classifiers = {name.casefold(): name for name in config.classifiers}
     attributes = {
         name if name in config.classifiers else classifiers.get(name.casefold(), name): values
@@ -103,11 +103,11 @@ def _rule(rule: AnyRule, config: Config) -> AnyRule:
     if len(attributes) < len(rule.attributes):
         raise Mistake("an attribute is given twice", keys=["attributes"])
     rule = replace(rule, labels=_labels(rule.labels), attributes=attributes)
-    if isinstance(rule, LoiterRule) and isinstance(rule.seconds, dict):
-        labels = _labels(rule.seconds)
-        if len(labels) < len(rule.seconds):
-            raise Mistake("a label is given twice", keys=["seconds"])
-        rule = replace(rule, seconds=dict(zip(labels, rule.seconds.values(), strict=True)))
+    if values := rule.by_label:
+        labels = _labels(values)
+        if len(labels) < len(values):
+            raise Mistake("a label is given twice", keys=[rule.per_label])
+        rule = replace(rule, **{rule.per_label: dict(zip(labels, values.values(), strict=True))})
     if rule.schedule:
         with at("schedule"):
             timezone = _timezone(rule.schedule.timezone)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from edged.config.camera import Camera
-from edged.config.rules import ObjectRule
 
 _RESTING = {
     "moving": "is panning or zooming, so its lines and polygons rest until it stops",
@@ -14,7 +13,7 @@ _RESTING = {
 
 
 def camera_warnings(name: str, camera: Camera, readings: Mapping[str, Any]) -> Iterator[str]:
-    drawn = not all(isinstance(rule, ObjectRule) for rule in camera.rules)
+    drawn = any(rule.shape for rule in camera.rules)
     if drawn and (view := readings.get("view")) in _RESTING:
         yield f"camera {name} {_RESTING[view]}"
     if readings.get("unrecognised"):

@@ -7,11 +7,10 @@ import numpy as np
 
 from edged.config.camera import Camera
 from edged.config.local_time import zone_of
-from edged.config.rules import AreaRule, LineRule
 from edged.evidence.caption import with_event
 from edged.graph.events import Event
 from edged.graph.picture import Picture, Pixels
-from edged.outputs.annotation import ALARM, draw_area, draw_line
+from edged.outputs.annotation import ALARM, draw_rule
 from edged.outputs.payload import moment_of
 from edged.outputs.pen import INK, PAPER, Pen, corners_of
 from edged.vision.still import Still
@@ -38,10 +37,8 @@ def draw_alarm(
     unmarked = picture.bgr(size=(width, height))
     pen = Pen(unmarked.copy(), PHONE_WIDTH)
     for rule in camera.rules if camera else ():
-        if rule.name == event.get("rule") and isinstance(rule, LineRule):
-            draw_line(pen, rule)
-        elif rule.name == event.get("rule") and isinstance(rule, AreaRule):
-            draw_area(pen, rule)
+        if rule.name == event.get("rule"):
+            draw_rule(pen, rule)
     _draw_tracks(pen, still, event, scale)
     box = _box_of(event, pen.size)
     if event.get("picture_time", round(still.time, 3)) != round(still.time, 3):

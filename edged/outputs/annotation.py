@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from edged.config.camera import Camera
-from edged.config.rules import AreaRule, LineRule
+from edged.config.rules import Rule
 from edged.graph.events import Event
 from edged.graph.picture import Pixels
 from edged.outputs.pen import INK, PAPER, Colour, Pen, Point, corners_of
@@ -67,12 +67,8 @@ class Annotator:
         ids = {event.get("track_id") for event in flashing}
         for mask in self._camera.masks:
             pen.fill(_placed(mask, pen), INK, 0.55)
-        for rule in self._camera.rules:
-            if isinstance(rule, AreaRule):
-                draw_area(pen, rule, flashing=rule.name in rules)
-        for rule in self._camera.rules:
-            if isinstance(rule, LineRule):
-                draw_line(pen, rule, self._counts.get(rule.name, {}), flashing=rule.name in rules)
+        for rule in sorted(self._camera.rules, key=lambda rule: rule.shape == "line"):
+            draw_rule(pen, rule, self._counts.get(rule.name, {}), flashing=rule.name in rules)
         for track in self._tracks:
             self._draw_track(pen, track, track.id in ids)
         self._draw_captions(pen)
@@ -120,24 +116,31 @@ def _placed(fractions: Sequence[Point], pen: Pen) -> list[Point]:
     return [(x * pen.size[0], y * pen.size[1]) for x, y in fractions]
 
 
-def draw_area(pen: Pen, rule: AreaRule, *, flashing: bool = False) -> None:
-    corners = _placed(rule.points, pen)
+def draw_rule(
+    pen: Pen, rule: Rule, counts: Mapping[str, int] | None = None, *, flashing: bool = False
+) -> None:
+    if rule.shape == "line":
+        _draw_line(pen, rule, counts, flashing)
+    elif rule.shape == "polygon":
+        _draw_area(pen, rule, flashing)
+
+
+def _draw_area(pen: Pen, rule: Rule, flashing: bool) -> None:
+    corners = _placed(rule.outline, pen)
     colour, ink = (ALARM, PAPER) if flashing else (AREA, INK)
     pen.fill(corners, colour, 0.35 if flashing else 0.14)
     pen.line(corners, colour, 1, closed=True)
     pen.tag(f"{rule.name} ({rule.kind})", min(corners, key=sum), colour, ink)
 
 
-def draw_line(
-    pen: Pen, rule: LineRule, counts: Mapping[str, int] | None = None, *, flashing: bool = False
-) -> None:
-    points = _placed(rule.points, pen)
+def _draw_line(pen: Pen, rule: Rule, counts: Mapping[str, int] | None, flashing: bool) -> None:
+    points = _placed(rule.outline, pen)
     colour, ink = (ALARM, PAPER) if flashing else (LINE, INK)
     pen.line(points, colour, 3 if flashing else 1.5)
     pen.dot(points[0], colour, 3.5)
     pen.dot(points[-1], colour, 3.5)
     _draw_arrow(pen, *max(pairwise(points), key=lambda ends: math.dist(*ends)), colour)
-    ways = ("in", "out") if rule.direction == "both" else (rule.direction,)
+    ways = [way for way in rule.directions if getattr(rule, "direction", way) in (way, "both")]
     tally = "" if counts is None else "".join(f"  {way} {counts.get(way, 0)}" for way in ways)
     text = rule.name + tally
     pen.tag(text, (points[0][0] - 4 * pen.unit, points[0][1] - 6 * pen.unit), colour, ink)

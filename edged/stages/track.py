@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from edged.config.perception import MOTION_DETECTOR
-from edged.config.rules import AnyRule
+from edged.config.rules import Rule
 from edged.config.schema import Config
 from edged.graph.frame import Attention, Frame
 from edged.graph.stage import Need, Port, Stage
@@ -133,7 +133,7 @@ class TrackStage(Stage):
             state.saved_at, state.saved_ids, state.unsaved = frame.time, ids, followed
 
 
-def _rules(config: Config, camera: str) -> list[AnyRule]:
+def _rules(config: Config, camera: str) -> list[Rule]:
     """Whoever chooses the motion detector wants its blobs, whatever labels the rules name."""
     rules = config.cameras[camera].rules
     if config.detector.model != MOTION_DETECTOR:

@@ -8,8 +8,10 @@ import av
 import cv2
 import numpy as np
 
-from edged.config.rules import AnyRule, LineRule, LoiterRule
+from edged.config.rules import Rule
 from edged.graph.picture import Pixels
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.loiter import LoiterRule
 
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
@@ -47,7 +49,7 @@ CARS = [
 ]
 
 
-def draw_demo_scene(path: Path) -> list[AnyRule]:
+def draw_demo_scene(path: Path) -> list[Rule]:
     """Write the clip as an MP4, and return rules that its walkers and cars set off."""
     street = _draw_street()
     with av.open(str(Path(path).absolute()), "w", format="mp4") as container:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from edged.config.camera import Camera
 from edged.config.local_time import system_zone_name
 from edged.config.perception import MOTION_LABEL
+from edged.config.rules import Rule, rule_types
 from edged.config.web import Web
 from edged.evidence.history import History
 from edged.web.access import Access
@@ -56,11 +58,22 @@ class Site:
             "timezone": config.timezone or system_zone_name(),
             "history": config.evidence.history,
             "labels": list(dict.fromkeys([*config.tracked_labels, MOTION_LABEL])),
+            "rule_types": {name: _describe_type(cls) for name, cls in rule_types().items()},
             "cameras": [_describe(name, camera) for name, camera in config.cameras.items()],
         }
 
 
 SITE = web.AppKey("site", Site)
+
+
+def _describe_type(cls: type[Rule]) -> dict[str, Any]:
+    """`defaults` has each key that is the type's own, with None where it must be given."""
+    defaults = {
+        field.encode_name: None if field.default is msgspec.NODEFAULT else field.default
+        for field in msgspec.structs.fields(cls)
+        if field.name not in (*Rule.__struct_fields__, "points")
+    }
+    return {**msgspec.structs.asdict(cls.display), "shape": cls.shape, "defaults": defaults}
 
 
 def _describe(name: str, camera: Camera) -> dict[str, Any]:

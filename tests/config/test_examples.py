@@ -7,6 +7,7 @@ import pytest
 
 from edged.config.keys import sections_of
 from edged.config.load import load_config
+from edged.config.rules import rule_types
 from edged.config.schema import Config
 from tests.support.needs import ROOT, data
 
@@ -15,6 +16,7 @@ DOCUMENTED_ELSEWHERE = {
     "edged.config.web": "web.md",
     "edged.config.evidence": "evidence.md",
     "edged.config.rules": "rules.md",
+    **{cls.__module__: "rules.md" for cls in rule_types().values()},
     "edged.config.graph": "graph.md",
 }
 

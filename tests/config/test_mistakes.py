@@ -76,7 +76,7 @@ def test_a_mistake_on_line_four(refusal, last_line, cause):
 @pytest.mark.parametrize(
     ("rule", "cause"),
     [
-        ("type: lien", "not one of: line, loiter"),
+        ("type: lien", "not one of: line, zone, loiter"),
         ("points: []", "`type` is missing"),
         ("type: line", "`points` is missing"),
         ("type: line, points: [[320, 40], [320, 400]]", "not pixels"),

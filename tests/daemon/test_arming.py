@@ -10,12 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.config.camera import Camera
-from edged.config.rules import DatedHours, ObjectRule, Schedule, WeeklyHours
+from edged.config.rules import DatedHours, Schedule, WeeklyHours
 from edged.config.schema import Config
 from edged.daemon.arming import FILE_NAME, Arming
 from edged.daemon.control import ask
 from edged.errors import EdgedError
 from edged.graph.order import Order
+from edged.vision.rules.object import ObjectRule
 from edged.vision.rules.schedule import Timetable, rule_is_armed
 from tests.support.daemon import edged
 from tests.support.toy_graph import draw_clip, toy_camera

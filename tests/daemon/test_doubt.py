@@ -9,10 +9,11 @@ import pytest
 
 from edged.cli.arm import in_full
 from edged.config.camera import Camera
-from edged.config.rules import ObjectRule, Schedule, WeeklyHours
+from edged.config.rules import Schedule, WeeklyHours
 from edged.config.schema import Config
 from edged.daemon import state_file
 from edged.daemon.arming import FILE_NAME, Arming
+from edged.vision.rules.object import ObjectRule
 from tests.daemon.test_arming import ZONE, at
 
 NIGHT = ObjectRule(name="night", schedule=Schedule(weekly=[WeeklyHours(hours="22:00-06:00")]))

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.config.camera import Camera
-from edged.config.rules import LineRule
 from edged.evidence.caption import event_in
 from edged.evidence.picture import draw_alarm, headline
 from edged.graph.events import make_event
 from edged.graph.picture import Picture
 from edged.outputs.annotation import ALARM, LINE
+from edged.vision.rules.line import LineRule
 from edged.vision.still import Still
 from edged.vision.tracks import Track
 

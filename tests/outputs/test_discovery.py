@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.rules import LineRule, ObjectRule, ZoneRule
 from edged.outputs.home_assistant.discovery import Announcements
 from edged.outputs.home_assistant.names import literal
 from edged.outputs.mqtt.connection import Connection
 from edged.outputs.mqtt.failures import BrokerError
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.object import ObjectRule
+from edged.vision.rules.zone import ZoneRule
 from tests.support.broker import Broker, Subscriber
 from tests.support.daemon import eventually
 from tests.support.publishing import alarms, config_for, publishing, status_of

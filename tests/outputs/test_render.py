@@ -3,11 +3,13 @@ import numpy as np
 import pytest
 
 from edged.config.camera import Camera
-from edged.config.rules import LineRule, ObjectRule, ZoneRule
 from edged.errors import EdgedError
 from edged.graph.picture import Picture
 from edged.outputs.annotation import ALARM, LINE, Annotator
 from edged.outputs.render import Renderer
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.object import ObjectRule
+from edged.vision.rules.zone import ZoneRule
 from edged.vision.tracks import Attribute, Tracks
 from tests.support.walks import SIZE, person
 

@@ -4,12 +4,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from edged.config.camera import Camera
-from edged.config.rules import LineRule, LoiterRule, ObjectRule, Schedule, ZoneRule
+from edged.config.rules import Schedule
 from edged.config.schema import Config
 from edged.graph.frame import Attention, Frame
 from edged.stages.track import TrackStage
 from edged.vision.attributes import Opinion, Opinions
 from edged.vision.detections import Detections
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.loiter import LoiterRule
+from edged.vision.rules.object import ObjectRule
+from edged.vision.rules.zone import ZoneRule
 from tests.support.walks import NOON, SIZE
 
 RIGHT = [(0.55, 0.0), (1.0, 0.0), (1.0, 1.0), (0.55, 1.0)]

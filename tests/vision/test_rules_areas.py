@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from edged.config.rules import LoiterRule, OccupancyRule, ZoneRule
+from edged.vision.rules.loiter import LoiterRule
+from edged.vision.rules.occupancy import OccupancyRule
+from edged.vision.rules.zone import ZoneRule
 from tests.support.walks import Player, alarms, directions, nobody, person, stand, together, walk
 
 SQUARE = [(0.3, 0.3), (0.7, 0.3), (0.7, 0.7), (0.3, 0.7)]

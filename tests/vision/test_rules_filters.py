@@ -5,18 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from edged.config.rules import (
-    DatedHours,
-    LineRule,
-    LoiterRule,
-    ObjectRule,
-    OccupancyRule,
-    Schedule,
-    WeeklyHours,
-    ZoneRule,
-)
+from edged.config.rules import DatedHours, Schedule, WeeklyHours
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.loiter import LoiterRule
+from edged.vision.rules.object import ObjectRule
+from edged.vision.rules.occupancy import OccupancyRule
 from edged.vision.rules.rulebook import RuleBook
 from edged.vision.rules.schedule import Timetable
+from edged.vision.rules.zone import ZoneRule
 from edged.vision.tracks import Attribute
 from tests.support.walks import NOON, Player, alarms, nobody, stand, together, walk
 

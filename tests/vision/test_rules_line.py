@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from edged.config.rules import LineRule
+from edged.vision.rules.line import LineRule
 from tests.support.walks import Player, alarms, directions, nobody, person, stand, together, walk
 
 WALL = LineRule(name="wall", points=[(0.5, 0.0), (0.5, 1.0)])

@@ -2,7 +2,10 @@
 
 import pytest
 
-from edged.config.rules import LineRule, ObjectRule, OccupancyRule, ZoneRule
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.object import ObjectRule
+from edged.vision.rules.occupancy import OccupancyRule
+from edged.vision.rules.zone import ZoneRule
 from tests.support.walks import Player, alarms, nobody, person, stand, walk
 
 LINE = [(0.5, 0.1), (0.5, 0.9)]

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from edged.config.rules import LineRule, LoiterRule
 from edged.errors import EdgedError
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.loiter import LoiterRule
 from edged.vision.scoring.alarms import score_alarms
 from edged.vision.scoring.labels import read_labels
 from edged.vision.scoring.tracks import Found, TrackScores, score_tracks

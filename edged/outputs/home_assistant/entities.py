@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from edged.config.camera import Camera
 from edged.config.mqtt import Mqtt
-from edged.config.rules import AnyRule, AreaRule, LineRule, ZoneRule
+from edged.config.rules import Rule, rule_types
 from edged.outputs.home_assistant.names import literal
 from edged.outputs.mqtt.topics import OFFLINE, ONLINE, Topics
 
-ALARM_TYPES = ["line", "loiter", "zone", "occupancy", "object", "tamper", "test"]
+ALARM_TYPES = [*rule_types(), "tamper", "test"]
 FAULT_TYPES = ["fault", "recovered"]
 OTHER_ALARM = "other"
 """For an alarm from a user's own stage."""
@@ -108,23 +108,23 @@ def _alarms(topic: str) -> dict[str, Any]:
     return _events("Alarm", topic, [*ALARM_TYPES, OTHER_ALARM], wanted, kind)
 
 
-def _rule_events(rule: AnyRule, topic: str) -> dict[str, Any]:
+def _rule_events(rule: Rule, topic: str) -> dict[str, Any]:
     wanted = f"value_json.get('rule') == {literal(rule.name)} and value_json.type == '{rule.kind}'"
-    if isinstance(rule, LineRule | ZoneRule):
-        return _events(rule.name, topic, ["in", "out"], wanted, "value_json.direction")
+    if rule.directions:
+        return _events(rule.name, topic, list(rule.directions), wanted, "value_json.direction")
     return _events(rule.name, topic, [rule.kind], wanted)
 
 
-def _rule_readings(rule: AnyRule, state: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _rule_readings(rule: Rule, state: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
     def number(what: str, state_class: str, *keys: str) -> tuple[str, str, dict[str, Any]]:
         fields = {"name": f"{rule.name} {what}", "icon": "mdi:counter", "state_class": state_class}
         template = _shown(_reading(*keys))
         return "sensor", what, {**fields, "state_topic": state, "value_template": template}
 
-    if isinstance(rule, LineRule):
-        for direction in ("in", "out"):
+    if rule.reading == "counts":
+        for direction in rule.directions:
             yield number(direction, "total_increasing", "counts", rule.name, direction)
-    elif isinstance(rule, AreaRule):
+    elif rule.reading == "occupancy":
         yield number("count", "measurement", "occupancy", rule.name)
         count = _reading("occupancy", rule.name)
         occupied = {

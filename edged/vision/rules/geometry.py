@@ -7,7 +7,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-Point = tuple[float, float]
+from edged.vision.rules.scene import Point
 
 BORDER = 0.005  # a polygon's edge this near the picture's, as a fraction, lies on it
 

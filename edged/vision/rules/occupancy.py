@@ -1,21 +1,57 @@
 """The `occupancy` rule: one alarm each time that a polygon holds too many."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
-from edged.config.rules import OccupancyRule
-from edged.vision.rules.scene import Moment
-from edged.vision.rules.visits import AreaState, AreaWatcher, is_present
-from edged.vision.rules.watcher import Trigger
+from msgspec import Meta
+
+from edged.config.rules import AreaRule, FormField, Moving, RuleDisplay
+from edged.config.values import Seconds
+from edged.vision.rules.area import AreaEvaluator, AreaState, is_present
+from edged.vision.rules.evaluator import Trigger
+from edged.vision.rules.scene import SceneFrame
 
 
-class OccupancyWatcher(AreaWatcher):
-    def __init__(self, rule: OccupancyRule, state: AreaState, plane: tuple[int, int]) -> None:
-        super().__init__(rule, state, plane)
-        self._rule = rule
+class OccupancyRule(AreaRule, frozen=True, kw_only=True, tag="occupancy"):
+    limit: Annotated[int, Meta(ge=0)] = 0
+    seconds: Seconds = 1.0
+    """How long the count must stay above the limit."""
+    moving: Moving = "any"
 
-    def update(self, moment: Moment, armed: bool) -> Iterator[Trigger]:
-        self.follow(moment)
-        state, rule, now = self.state, self._rule, moment.now
+    display = RuleDisplay(
+        title="Occupancy",
+        about="An alarm when too many are inside.",
+        colour="#ff9ed2",
+        icon="M9 5a3 3 0 1 0 0 6 3 3 0 0 0 0-6zM3 20a6 6 0 0 1 12 0"
+        "M16 5a3 3 0 0 1 0 6M21 20a6 6 0 0 0-3-5",
+        fields=[FormField("limit", "Most allowed"), FormField("seconds", "After, in seconds")],
+    )
+
+    @staticmethod
+    def evaluator() -> type["OccupancyEvaluator"]:
+        return OccupancyEvaluator
+
+    @staticmethod
+    def phrase(subject: str, event: Mapping[str, Any]) -> str:
+        return f"{event.get('count')} in {event.get('rule')}, limit {event.get('limit')}"
+
+
+class OccupancyState(AreaState):
+    over_since: float | None = None
+    under_since: float | None = None
+    announced: bool = False
+
+
+class OccupancyEvaluator(AreaEvaluator[OccupancyRule, OccupancyState]):
+    state_type = OccupancyState
+
+    @property
+    def has_timers(self) -> bool:
+        return super().has_timers or self.state.announced
+
+    def update(self, frame: SceneFrame, armed: bool) -> Iterator[Trigger]:
+        self.follow(frame)
+        state, rule, now = self.state, self.rule, frame.now
         if state.count <= rule.limit:
             state.over_since = None
             if state.under_since is None:

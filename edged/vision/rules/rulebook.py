@@ -7,17 +7,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edged.config.rules import AnyRule, LineRule, LoiterRule, ObjectRule, OccupancyRule, ZoneRule
+from edged.config.rules import Rule
 from edged.graph.order import Order
-from edged.vision.rules.arrival import ArrivalState, ArrivalWatcher, Refinements
-from edged.vision.rules.line import LineState, LineWatcher
-from edged.vision.rules.loiter import LoiterWatcher
-from edged.vision.rules.occupancy import OccupancyWatcher
-from edged.vision.rules.scene import Moment, Scene
+from edged.vision.rules.evaluator import Refinements, RuleContext, RuleEvaluator, Trigger
+from edged.vision.rules.object import ObjectRule
+from edged.vision.rules.scene import Scene, SceneFrame
 from edged.vision.rules.schedule import Timetable, rule_is_armed
-from edged.vision.rules.visits import AreaState
-from edged.vision.rules.watcher import Trigger, Watcher
-from edged.vision.rules.zone import ZoneWatcher
 from edged.vision.tracks import Tracks
 
 DEFAULT_RULE = ObjectRule(name="object")
@@ -31,17 +26,18 @@ class Alarm(NamedTuple):
     fields: dict[str, Any]
 
 
-class _Record(msgspec.Struct):
+class _RuleRecord(msgspec.Struct):
     """What is remembered for one rule. It holds as long as the rule's shape stays the same."""
 
     shape: str
-    state: LineState | AreaState | ArrivalState
+    state: Any
+    """Of its evaluator's `state_type`."""
     last_alarm: float | None = None
 
 
-class _Memory(msgspec.Struct):
+class _EngineState(msgspec.Struct):
     scene: Scene | None = None
-    records: dict[str, _Record] = {}
+    records: dict[str, _RuleRecord] = {}
 
 
 class _SavedCounts(msgspec.Struct):
@@ -50,10 +46,10 @@ class _SavedCounts(msgspec.Struct):
     """By name: the line's shape, and its counts."""
 
 
-class _Entry(NamedTuple):
-    rule: AnyRule
-    record: _Record
-    watcher: Watcher
+class _ActiveRule(NamedTuple):
+    rule: Rule
+    record: _RuleRecord
+    evaluator: RuleEvaluator[Any, Any]
     timetable: Timetable | None
 
 
@@ -62,17 +58,17 @@ class RuleBook:
 
     def __init__(
         self,
-        rules: Sequence[AnyRule],
+        rules: Sequence[Rule],
         timezone: str | None = None,
         fps: float = 10.0,
         refinements: Refinements | None = None,
     ) -> None:
-        self._memory = _Memory()
-        self._entries: list[_Entry] = []
+        self._memory = _EngineState()
+        self._entries: list[_ActiveRule] = []
         self.configure(rules, timezone, fps, refinements or {})
 
     def configure(
-        self, rules: Sequence[AnyRule], timezone: str | None, fps: float, refinements: Refinements
+        self, rules: Sequence[Rule], timezone: str | None, fps: float, refinements: Refinements
     ) -> None:
         """Change the rules. One that keeps its name, type, points and anchor keeps its memory."""
         self._rules = list(rules) or [DEFAULT_RULE]
@@ -90,36 +86,28 @@ class RuleBook:
             memory.scene = Scene(tracks.size, tracks.size, tracks.time)
         if not self._entries:
             self._entries = [self._open(rule, memory.scene.plane) for rule in self._rules]
-        moment = memory.scene.advance(tracks, self._longest_gap, last)
-        if tracks.items or moment.ended:
+        frame = memory.scene.advance(tracks, self._longest_gap, last)
+        if tracks.items or frame.ended:
             entries = self._entries
         else:
-            entries = [entry for entry in self._entries if entry.watcher.has_timers]
+            entries = [entry for entry in self._entries if entry.evaluator.has_timers]
         if tracks.view == "steady":
-            return [alarm for entry in entries for alarm in _apply(entry, moment, wall_time, order)]
+            return [alarm for entry in entries for alarm in _apply(entry, frame, wall_time, order)]
         alarms: list[Alarm] = []
-        for entry in sorted(entries, key=lambda entry: not isinstance(entry.rule, ObjectRule)):
-            seen_as = moment if isinstance(entry.rule, ObjectRule) else moment.unplaced()
+        for entry in sorted(entries, key=lambda entry: entry.rule.shape is not None):
+            seen_as = frame.unplaced() if entry.rule.shape else frame
             alarms += _apply(entry, seen_as, wall_time, order)
         return alarms
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
         """The crossings of each line so far, armed or not."""
-        return {
-            name: {"in": record.state.counts["in"], "out": record.state.counts["out"]}
-            for name, record in self._memory.records.items()
-            if isinstance(record.state, LineState)
-        }
+        return {name: dict(state.counts) for name, state in self._states("counts").items()}
 
     @property
     def occupancy(self) -> dict[str, int]:
         """How many are in each polygon now, armed or not."""
-        return {
-            name: record.state.count
-            for name, record in self._memory.records.items()
-            if isinstance(record.state, AreaState)
-        }
+        return {name: state.count for name, state in self._states("occupancy").items()}
 
     @property
     def approached(self) -> bool:
@@ -129,7 +117,7 @@ class RuleBook:
 
     @property
     def picture_times(self) -> list[float]:
-        return [time for entry in self._entries for time in entry.watcher.picture_times]
+        return [time for entry in self._entries for time in entry.evaluator.picture_times]
 
     def saved_counts(self) -> bytes:
         records = self._memory.records
@@ -143,7 +131,7 @@ class RuleBook:
             raise ValueError("the counts are from a newer edged")
         for name, (shape, counts) in saved.lines.items():
             record = self._memory.records.get(name)
-            if record and record.shape == shape and isinstance(record.state, LineState):
+            if record and record.shape == shape:
                 record.state.counts.update({"in": counts["in"], "out": counts["out"]})
 
     def overlook(self, keys: Collection[int]) -> None:
@@ -157,7 +145,7 @@ class RuleBook:
 
     def restore(self, snapshot: bytes) -> None:
         """Go on from a snapshot, which may have been taken under other rules."""
-        self._memory = msgspec.msgpack.decode(snapshot, type=_Memory)
+        self._memory = msgspec.msgpack.decode(snapshot, type=_EngineState)
         self._match_records()
 
     def _match_records(self) -> None:
@@ -165,49 +153,40 @@ class RuleBook:
         for rule in self._rules:
             record, shape = known.get(rule.name), _shape(rule)
             if record is None or record.shape != shape:
-                record = _Record(shape, _new_state(rule))
+                record = _RuleRecord(shape, {})
+            record.state = msgspec.convert(record.state, rule.evaluator().state_type)
             self._memory.records[rule.name] = record
         self._entries = []  # opened at the next frame, which gives the size
 
-    def _open(self, rule: AnyRule, plane: tuple[int, int]) -> _Entry:
+    def _open(self, rule: Rule, plane: tuple[int, int]) -> _ActiveRule:
         record = self._memory.records[rule.name]
         timetable = Timetable(rule.schedule, self._timezone) if rule.schedule else None
-        return _Entry(rule, record, self._watcher(rule, record.state, plane), timetable)
+        evaluator = rule.evaluator()(rule, record.state, RuleContext(plane, self._refinements))
+        return _ActiveRule(rule, record, evaluator, timetable)
 
-    def _watcher(self, rule: AnyRule, state: Any, plane: tuple[int, int]) -> Watcher:
-        match rule:
-            case LineRule():
-                return LineWatcher(rule, state, plane)
-            case LoiterRule():
-                return LoiterWatcher(rule, state, plane)
-            case ZoneRule():
-                return ZoneWatcher(rule, state, plane)
-            case OccupancyRule():
-                return OccupancyWatcher(rule, state, plane)
-            case ObjectRule():
-                return ArrivalWatcher(rule, state, self._refinements)
+    def _states(self, reading: str) -> dict[str, Any]:
+        records = self._memory.records
+        return {
+            rule.name: records[rule.name].state for rule in self._rules if rule.reading == reading
+        }
 
 
-def _new_state(rule: AnyRule) -> LineState | AreaState | ArrivalState:
-    if isinstance(rule, LineRule):
-        return LineState()
-    return ArrivalState() if isinstance(rule, ObjectRule) else AreaState()
+def _shape(rule: Rule) -> str:
+    return repr((rule.kind, rule.anchor, rule.outline or None))
 
 
-def _shape(rule: AnyRule) -> str:
-    return repr((rule.kind, rule.anchor, getattr(rule, "points", None)))
-
-
-def _apply(entry: _Entry, moment: Moment, wall_time: float, order: Order | None) -> Iterator[Alarm]:
-    rule, record, watcher, timetable = entry
-    now = moment.scene.stream_time
-    for trigger in watcher.update(moment, rule_is_armed(order, timetable, wall_time)):
+def _apply(
+    entry: _ActiveRule, frame: SceneFrame, wall_time: float, order: Order | None
+) -> Iterator[Alarm]:
+    rule, record, evaluator, timetable = entry
+    now = frame.scene.stream_time
+    for trigger in evaluator.update(frame, rule_is_armed(order, timetable, wall_time)):
         if record.last_alarm is None or not 0 <= now - record.last_alarm < rule.cooldown:
             record.last_alarm = now
-            yield _describe(rule, trigger, watcher.filter.label_of(trigger.track), moment.scene)
+            yield _describe(rule, trigger, evaluator.filter.label_of(trigger.track), frame.scene)
 
 
-def _describe(rule: AnyRule, trigger: Trigger, label: str, scene: Scene) -> Alarm:
+def _describe(rule: Rule, trigger: Trigger, label: str, scene: Scene) -> Alarm:
     track = trigger.track
     fields = {
         "rule": rule.name,

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from edged.config.perception import MOTION_LABEL
-from edged.config.rules import AnyRule, LineRule, LoiterRule
+from edged.config.rules import Rule
 from edged.graph.events import Event
+from edged.vision.rules.line import LineRule
+from edged.vision.rules.loiter import LoiterRule
 from edged.vision.rules.rulebook import RuleBook
 from edged.vision.scoring.labels import Labels
 from edged.vision.tracks import Track, Tracks
@@ -40,7 +42,7 @@ class _Due(NamedTuple):
 def score_alarms(
     labels: Labels,
     label: str,
-    rules: Sequence[AnyRule],
+    rules: Sequence[Rule],
     events: Sequence[Event],
     times: Mapping[int, float],
     size: tuple[int, int],

@@ -4,25 +4,19 @@ import { svg } from "./dom.js";
 
 const CAMERA =
   "M3 8a2 2 0 0 1 2-2h9a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2zM16 11l5-3v8l-5-3";
-const RING = "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18z";
 
 const PATHS = {
   back: "M15 5l-7 7 7 7",
   bell: "M6 16v-5a6 6 0 0 1 12 0v5l2 2H4zM10 21h4",
   camera: CAMERA,
   check: "M5 13l4 4L19 7",
+  clock: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM12 7v5l3 2",
   close: "M6 6l12 12M18 6L6 18",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
   edit: "M4 20l1-5L16 4l4 4L9 19zM14 6l4 4",
   leave: "M10 4H5v16h5M15 8l4 4-4 4M19 12H9",
-  line: "M8 3v18M8 12h11M15 8l4 4-4 4",
-  loiter: `${RING}M12 7v5l3 2`,
-  mask: "M4 4h16v16H4zM4 12l8-8M4 20L20 4M12 20l8-8",
   next: "M9 5l7 7-7 7",
-  object: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5M12 10a2 2 0 1 0 0 4 2 2 0 0 0 0-4z",
-  occupancy:
-    "M9 5a3 3 0 1 0 0 6 3 3 0 0 0 0-6zM3 20a6 6 0 0 1 12 0M16 5a3 3 0 0 1 0 6M21 20a6 6 0 0 0-3-5",
   offline: `${CAMERA}M2 2l19 20`,
   play: "M8 5v14l11-7z",
   pulse: "M3 12h4l3-8 4 16 3-8h4",
@@ -31,8 +25,9 @@ const PATHS = {
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
   undo: "M9 4L4 9l5 5M4 9h10a5.5 5.5 0 0 1 0 11h-3",
   warning: "M12 4l9 16H3zM12 10v4M12 17v.01",
-  zone: "M4 9l8-5 8 4-2 11-11 1z",
 };
 
-export const icon = (name) =>
-  svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: PATHS[name] }));
+export const drawIcon = (d) =>
+  svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d }));
+
+export const icon = (name) => drawIcon(PATHS[name]);

@@ -7,6 +7,7 @@ import { reading } from "../picture/overlay.js";
 import { Player } from "../picture/player.js";
 import { link } from "../routes.js";
 import { cameraConfig, cameraStatus, follow, state } from "../state.js";
+import { typeSymbol } from "../types.js";
 import { joined, number } from "../words.js";
 import { armingReason, armingSwitch } from "./arming.js";
 
@@ -105,7 +106,7 @@ const ruleCard = (camera, rule) =>
   html(
     "a.card.figure",
     { href: link("events", { camera, rule: rule.name }) },
-    html("span.symbol", { "data-type": rule.type }, icon(rule.type)),
+    typeSymbol(rule.type),
     html(
       "span.lines",
       html("b", rule.name),

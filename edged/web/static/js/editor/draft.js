@@ -1,6 +1,6 @@
 // A camera's rules and masks while they are edited, with undo. It fires "change" and "undone".
 
-import { KINDS } from "./kinds.js";
+import { startingKeys } from "../types.js";
 
 const MAX_UNDO = 200;
 const DECIMALS = 3;
@@ -56,7 +56,7 @@ export class Draft extends EventTarget {
       name: type === "mask" ? undefined : this.#freeName(type),
       type,
       points,
-      ...KINDS[type].start,
+      ...startingKeys(type),
     };
     this.#commit([...this.shapes, shape], this.shapes.length);
   }

@@ -3,20 +3,9 @@
 import { html } from "../dom.js";
 import { icon } from "../icons.js";
 import { state } from "../state.js";
-import { AREA_RULES, KINDS, retyped } from "./kinds.js";
+import { drawnType, isLine, ruleType, startingKeys } from "../types.js";
 
-const SHOWN_KEYS = [
-  "name",
-  "type",
-  "points",
-  "labels",
-  "direction",
-  "seconds",
-  "limit",
-  "cooldown",
-  "anchor",
-  "min_score",
-];
+const COMMON_KEYS = ["name", "type", "points", "labels", "cooldown", "anchor", "min_score"];
 
 export function ruleForm(draft) {
   const shape = draft.selected;
@@ -25,24 +14,39 @@ export function ruleForm(draft) {
   );
   const swap = () => draft.change({ points: [...draft.selected.points].reverse() });
   return [
-    html("p.faint", KINDS[shape.type].about),
+    html("p.faint", drawnType(shape.type).about),
     shape.type !== "mask" && fields(draft, shape),
     kept.length > 0 &&
       html("p.faint", "Kept as the file has them: ", html("code", kept.join(", "))),
     html(
       "div.actions",
-      shape.type === "line" && html("button", { onclick: swap }, icon("swap"), "Swap in and out"),
+      isLine(shape.type) && html("button", { onclick: swap }, icon("swap"), "Swap in and out"),
       html("button.danger", { onclick: () => draft.remove() }, icon("trash"), "Delete"),
     ),
   ];
 }
 
-/** `seconds` may be a table by label, which one field cannot show. */
+/** A key may hold a table by label, which one field cannot show. */
+const ownFields = (shape) =>
+  drawnType(shape.type).fields.filter(({ key }) => typeof shape[key] !== "object");
+
 const isEditable = (shape, key) =>
-  SHOWN_KEYS.includes(key) && !(key === "seconds" && typeof shape[key] === "object");
+  COMMON_KEYS.includes(key) || ownFields(shape).some((field) => field.key === key);
+
+/** The changes that give a rule another type. A key stays if both have it, with one default. */
+function retyped(shape, type) {
+  const foreign = Object.entries(ruleType(shape.type).defaults).filter(
+    ([key, value]) => ruleType(type).defaults[key] !== value,
+  );
+  return {
+    ...Object.fromEntries(foreign.map(([key]) => [key, undefined])),
+    ...startingKeys(type),
+    type,
+  };
+}
 
 function fields(draft, shape) {
-  const has = (key) => KINDS[shape.type].keys.includes(key) && isEditable(shape, key);
+  const own = ruleType(shape.type);
   const field = (title, control) => html("label.field", title, control);
 
   // Text that is no number goes to the server as it is: it knows "5m", and words its refusals.
@@ -78,29 +82,24 @@ function fields(draft, shape) {
     );
   }
 
-  const types = AREA_RULES.map((type) => [type, KINDS[type].title]);
-  const ways =
-    shape.type === "line" ? ["Both ways", "In only", "Out only"] : ["Both", "Entering", "Leaving"];
+  function ownField({ key, title, choices }) {
+    const options = Object.entries(choices);
+    return field(title, options.length ? choice(key, options) : text(key, own.defaults[key]));
+  }
+
+  const types = Object.entries(state.site.rule_types)
+    .filter(([, other]) => other.shape === own.shape)
+    .map(([type, { title }]) => [type, title]);
   return [
     html(
       "div.fields",
       field("Name", text("name", "", String)),
-      AREA_RULES.includes(shape.type) &&
+      types.length > 1 &&
         field(
           "Type",
           choice("type", types, (type) => retyped(draft.selected, type)),
         ),
-      has("direction") &&
-        field(
-          "Direction",
-          choice(
-            "direction",
-            ["both", "in", "out"].map((way, at) => [way, ways[at]]),
-          ),
-        ),
-      has("limit") && field("Most allowed", text("limit", "0")),
-      has("seconds") &&
-        field("After, in seconds", text("seconds", shape.type === "occupancy" ? "1" : "")),
+      ownFields(shape).map(ownField),
       field("Cooldown, in seconds", text("cooldown", "0")),
       field("Least score, 0 to 1", text("min_score", "0")),
       shape.points &&

@@ -1,9 +1,8 @@
 // The list of rules and masks, with the selected one's form opened beneath it.
 
 import { fill, html, refill } from "../dom.js";
-import { icon } from "../icons.js";
+import { drawnType, typeSymbol } from "../types.js";
 import { ruleForm } from "./form.js";
-import { KINDS } from "./kinds.js";
 
 export function shapeList(draft, signal) {
   const list = html("ul.shapes");
@@ -17,9 +16,9 @@ export function shapeList(draft, signal) {
       html(
         "button.row",
         { "aria-expanded": open, "data-row": index, onclick },
-        html("span.symbol", { "data-type": shape.type }, icon(shape.type)),
+        typeSymbol(shape.type),
         html("b"),
-        html("small", KINDS[shape.type].title),
+        html("small", drawnType(shape.type).title),
       ),
       open && html("div.form", ruleForm(draft)),
     );

@@ -1,7 +1,9 @@
 // What the pointer and the keys can do to a shape's points.
 
+import { isLine } from "../types.js";
 import { tidyPoint } from "./draft.js";
-import { fewestPoints } from "./kinds.js";
+
+export const fewestPoints = (type) => (isLine(type) ? 2 : 3);
 
 export const withPoint = (points, index, point) =>
   points.map((each, at) => (at === index ? tidyPoint(point) : each));

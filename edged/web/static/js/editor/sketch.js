@@ -1,11 +1,24 @@
 // A shape that is being drawn: by a drag, or point by point. It fires "change".
 
-import { fewestPoints, middlePoints, rectangle } from "./kinds.js";
+import { isLine } from "../types.js";
+import { fewestPoints } from "./points.js";
+
+const MIDDLE_LINE = [
+  [0.5, 0.3],
+  [0.5, 0.7],
+];
+
+const rectangle = ([x0, y0], [x1, y1]) => [
+  [x0, y0],
+  [x1, y0],
+  [x1, y1],
+  [x0, y1],
+];
 
 export class Sketch extends EventTarget {
   #draft;
 
-  /** The kind being drawn, or null. */
+  /** The type being drawn, or null. */
   type = null;
   points = [];
   /** What the shape would be if the pointer were released, or pressed, where it is. */
@@ -35,7 +48,7 @@ export class Sketch extends EventTarget {
 
   stretch(from, to) {
     if (this.points.length) this.hover(to);
-    else this.#set([], this.type === "line" ? [from, to] : rectangle(from, to));
+    else this.#set([], isLine(this.type) ? [from, to] : rectangle(from, to));
   }
 
   /** `isNear` says whether two points are too close for a hand to have meant two. */
@@ -44,11 +57,11 @@ export class Sketch extends EventTarget {
     const closes =
       this.points.length && [this.points[0], this.points.at(-1)].some((end) => isNear(end, point));
     if (!closes) this.#set([...this.points, point]);
-    if (this.canFinish && (closes || this.type === "line")) this.finish();
+    if (this.canFinish && (closes || isLine(this.type))) this.finish();
   }
 
   placeInMiddle() {
-    this.finish(middlePoints(this.type));
+    this.finish(isLine(this.type) ? MIDDLE_LINE : rectangle([0.35, 0.35], [0.65, 0.65]));
   }
 
   finish(points = this.points) {

@@ -2,6 +2,7 @@
 
 import { fill, html, svg } from "../dom.js";
 import { at, drawShape, shapeTag } from "../picture/shapes.js";
+import { isLine } from "../types.js";
 
 export function drawSurface(surface, draft, sketch, size) {
   const focused = surface.contains(document.activeElement) && document.activeElement.dataset.handle;
@@ -9,7 +10,7 @@ export function drawSurface(surface, draft, sketch, size) {
   const outline = ([index, shape]) =>
     drawShape(shape, size, { "data-index": index, "data-selected": index === draft.index });
   // Lines lie above areas, or they could not be picked.
-  const depth = ([index, shape]) => 2 * (shape.type === "line") + (index === draft.index);
+  const depth = ([index, shape]) => 2 * isLine(shape.type) + (index === draft.index);
   surface.dataset.mode = sketch.type ? "drawing" : draft.selected?.points ? "selected" : "idle";
   fill(
     surface,
@@ -29,7 +30,7 @@ export function drawSurface(surface, draft, sketch, size) {
 /** `point-N` moves that point; `gap-N` makes a new one after it. */
 function handles({ type, points }) {
   return points.map((point, index) => {
-    const next = points[index + 1] ?? (type !== "line" && points[0]);
+    const next = points[index + 1] ?? (!isLine(type) && points[0]);
     const between = next && [(point[0] + next[0]) / 2, (point[1] + next[1]) / 2];
     return [
       html("button.handle", {

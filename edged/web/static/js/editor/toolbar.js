@@ -1,23 +1,23 @@
 // The drawing tools, and the line that says what to do next.
 
 import { html, refill } from "../dom.js";
-import { icon } from "../icons.js";
-import { KINDS } from "./kinds.js";
+import { coloured, drawnType, drawnTypes, isLine, typeIcon } from "../types.js";
 
 export function toolbar(surface, draft, sketch, signal) {
   function choose(type) {
-    const putDown = sketch.type === type || type === "object";
+    const { shape } = drawnType(type);
+    const putDown = sketch.type === type || !shape;
     sketch.start(putDown ? null : type);
-    if (type === "object") return draft.add(type);
+    if (!shape) return draft.add(type);
     draft.select(-1);
     if (!putDown) surface.focus({ preventScroll: true });
   }
 
-  const buttons = Object.entries(KINDS).map(([type, { title, about }]) =>
+  const buttons = Object.entries(drawnTypes()).map(([type, { title, about }]) =>
     html(
       "button.tool",
-      { "data-type": type, title: about, onclick: () => choose(type) },
-      icon(type),
+      { ...coloured(type), title: about, onclick: () => choose(type) },
+      typeIcon(type),
       title,
     ),
   );
@@ -44,7 +44,7 @@ export function guide(draft, sketch, signal) {
 }
 
 function advice(draft, { type, points }) {
-  if (type === "line")
+  if (isLine(type))
     return "Drag across the path that feet or wheels take, or pick the two ends. Enter puts it in the middle.";
   if (type && points.length) return "Pick the next corner. Pick the first one again to finish.";
   if (type) return "Drag a rectangle, or pick the corners in turn. Enter puts it in the middle.";

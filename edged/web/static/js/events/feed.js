@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { fill, html } from "../dom.js";
 import { icon } from "../icons.js";
 import { listen, state } from "../state.js";
+import { coloured, ruleType, typeIcon } from "../types.js";
 import { capital, headline, moment, particulars } from "../words.js";
 import { openEvent } from "./viewer.js";
 
@@ -15,16 +16,15 @@ const SYMBOLS = {
   fault: "warning",
   tamper: "warning",
   armed: "check",
-  arming: "loiter",
+  arming: "clock",
   disarmed: "close",
-  on_schedule: "loiter",
+  on_schedule: "clock",
   started: "play",
   stopped: "leave",
   reloaded: "reload",
   paused: "warning",
   unclean_end: "warning",
 };
-const RULE_TYPES = ["line", "zone", "loiter", "occupancy", "object"];
 
 export class Feed {
   #filter;
@@ -129,11 +129,10 @@ export class Feed {
 const reveal = ({ target }) => target.classList.add("loaded");
 
 function newRow(event, onclick) {
-  const symbol = RULE_TYPES.includes(event.type) ? event.type : (SYMBOLS[event.type] ?? "bell");
   const thumb = html(
     "span.thumb",
-    { "data-type": event.type },
-    icon(symbol),
+    coloured(event.type),
+    ruleType(event.type) ? typeIcon(event.type) : icon(SYMBOLS[event.type] ?? "bell"),
     html("span.clip", icon("play")),
   );
   const element = html(

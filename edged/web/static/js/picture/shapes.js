@@ -1,6 +1,7 @@
 // Rules and masks as drawings. Points are fractions; `size` is the drawing's, in CSS pixels.
 
 import { html, svg } from "../dom.js";
+import { coloured, isLine } from "../types.js";
 
 const ARROW_LENGTH = 30;
 
@@ -13,14 +14,14 @@ export const scaled = (points, [width, height]) => points.map(([x, y]) => [x * w
 /** `shape` is a rule, or `{type: "mask", points}`. */
 export function drawShape(shape, size, attributes = {}) {
   const points = scaled(shape.points, size);
-  const tag = shape.type === "line" ? "polyline" : "polygon";
+  const tag = isLine(shape.type) ? "polyline" : "polygon";
   const outline = { points: points.join(" ") };
   return svg(
     "g.shape",
-    { "data-type": shape.type, ...attributes },
+    { ...coloured(shape.type), ...attributes },
     svg(`${tag}.halo`, outline),
     svg(`${tag}.edge`, outline),
-    shape.type === "line" &&
+    isLine(shape.type) &&
       points.length > 1 && [
         arrow(points),
         [points[0], points.at(-1)].map(([cx, cy]) => svg("circle.end", { cx, cy, r: 3.5 })),
@@ -31,7 +32,7 @@ export function drawShape(shape, size, attributes = {}) {
 /** The shape's name, above its highest point. */
 export function shapeTag(shape, ...text) {
   const highest = shape.points.reduce((best, point) => (point[1] < best[1] - 0.001 ? point : best));
-  return tag(highest, { "data-type": shape.type }, text);
+  return tag(highest, coloured(shape.type), text);
 }
 
 /** A label at a point, which keeps itself inside the picture. */

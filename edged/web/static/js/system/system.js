@@ -29,7 +29,7 @@ export function systemView(_, signal) {
       html("div", html("h1", "System"), live("p.faint", summary, String)),
       html(
         "div.actions",
-        html("button", { onclick: followSchedules }, icon("loiter"), "Arm by schedule"),
+        html("button", { onclick: followSchedules }, icon("clock"), "Arm by schedule"),
         html("button", { onclick: reload }, icon("reload"), "Reload config"),
       ),
     ),
