@@ -1,4 +1,4 @@
-# A starting point for a Jetson Orin. It has not been run on one. See docs/jetson.md.
+# A starting point for a Jetson Orin. It has not been run on one. See docs/guides/board.md.
 # The models need no key: they run on TensorRT, or else on CUDA, or else on the CPU.
 mqtt:
   host: broker.example

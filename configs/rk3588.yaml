@@ -1,4 +1,4 @@
-# A starting point for an RK3588 board. It has not been run on one. See docs/rk3588.md.
+# A starting point for an RK3588 board. It has not been run on one. See docs/guides/board.md.
 mqtt:
   host: 127.0.0.1
 

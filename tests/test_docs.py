@@ -8,7 +8,7 @@ from edged.cli.main import COMMANDS
 from tests.support.needs import ROOT
 
 README = ROOT / "README.md"
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def anchors(page):
@@ -25,7 +25,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES if f"(docs/{page.name})" not in README.read_text()] == []
+    links = [f"({page.relative_to(ROOT)})" for page in PAGES]
+    assert [link for link in links if link not in README.read_text()] == []
 
 
 def test_operations_lists_every_command():
