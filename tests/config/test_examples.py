@@ -23,7 +23,7 @@ DOCUMENTED_ELSEWHERE = {
 
 @pytest.fixture(autouse=True)
 def passwords(monkeypatch):
-    for name in ("DRIVE_PASSWORD", "CAMERA_PASSWORD", "MQTT_PASSWORD"):
+    for name in ("DRIVE_PASSWORD", "PORCH_PASSWORD", "CAMERA_PASSWORD", "MQTT_PASSWORD"):
         monkeypatch.setenv(name, "p@ss")
 
 
@@ -44,8 +44,9 @@ def test_the_scenes_of_the_test_data(name, rules):
     assert camera.source.startswith(str(data("data")))
 
 
-def test_the_examples_in_the_reference_load(load):
-    examples = re.findall("```yaml\n(.*?)```", REFERENCE.read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["config.md", "guides/house.md", "guides/shop.md"])
+def test_the_examples_in_the_manual_load(load, page):
+    examples = re.findall("```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert examples
     for example in examples:
         assert load(example).config.cameras
