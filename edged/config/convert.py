@@ -55,9 +55,9 @@ class Converter:
         self.lines[keys] = line
         try:
             return self._read(node, kind, keys)
-        except Mistake as mistake:
-            mistake.keys = mistake.keys or keys
-            mistake.line = mistake.line or self.lines.get(mistake.keys, line)
+        except Mistake as problem:
+            problem.keys = problem.keys or keys
+            problem.line = problem.line or self.lines.get(problem.keys, line)
             raise
 
     def _read(self, node: Node, kind: types.Type, keys: Keys) -> Any:
@@ -224,8 +224,8 @@ def _tagged_section(node: Node, sections: list[types.StructType]) -> types.Struc
         raise Mistake(f"`{tag_field}` is missing", f"Choose from: {', '.join(by_tag)}.")
     try:
         return by_tag[scalars.read_choice(expand(entry.value.text), list(by_tag))]
-    except Mistake as mistake:
-        raise Mistake(f"the {tag_field} {mistake.message}", line=entry.key.line) from None
+    except Mistake as problem:
+        raise Mistake(f"the {tag_field} {problem.message}", line=entry.key.line) from None
 
 
 def _as_items(node: Node, kind: types.ListType) -> list[Node]:

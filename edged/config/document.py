@@ -13,7 +13,7 @@ import yaml
 
 from edged.config.mistakes import Mistake, is_safe_to_show
 from edged.config.secrets import is_secret_key
-from edged.config.syntax import QUOTE_IT, syntax_mistake
+from edged.config.syntax import QUOTE_IT, syntax_problem
 from edged.config.text import UNREADABLE
 
 MAX_DEPTH = 32
@@ -74,7 +74,7 @@ def parse(text: str) -> Node:
         if "nesting depth" in (error.problem or "") and error.problem_mark:
             # Some builds of the parser have a limit too, and reach it while they look ahead.
             raise Mistake(_TOO_DEEP, line=error.problem_mark.line + 1) from None
-        raise syntax_mistake(error, text) from None
+        raise syntax_problem(error, text) from None
     except (yaml.YAMLError, UnicodeError):
         raise Mistake("a value holds a character that is not text") from None
 
@@ -142,8 +142,8 @@ class _Builder:
         try:
             for child in self._children():
                 items.append(self._node(child, depth + 1))
-        except Mistake as mistake:
-            mistake.keys = (len(items), *mistake.keys)
+        except Mistake as problem:
+            problem.keys = (len(items), *problem.keys)
             raise
         return Items(line, items)
 
@@ -194,9 +194,9 @@ class _Builder:
     def _value_of(self, key: Scalar, event: Any, depth: int) -> Node:
         try:
             return self._node(event, depth)
-        except Mistake as mistake:
-            inner = () if is_secret_key(key.text) else mistake.keys
-            mistake.keys = (key.text, *inner) if is_safe_to_show(key.text) else ()
+        except Mistake as problem:
+            inner = () if is_secret_key(key.text) else problem.keys
+            problem.keys = (key.text, *inner) if is_safe_to_show(key.text) else ()
             raise
 
     def _check_whole(self, key: Scalar, key_event: Any, value_event: Any) -> None:

@@ -20,7 +20,7 @@ from edged.config.flow import to_yaml
 from edged.config.load import LoadedConfig, load_bytes, load_config, load_text
 from edged.config.mistakes import Keys, Mistake
 from edged.config.schema import Config
-from edged.config.surgery import YamlText
+from edged.config.surgery import YamlEditor
 from edged.config.text import MAX_FILE_BYTES, as_typed, plain_text, read_bytes, readings_of_tabs
 from edged.config.variables import secrets_beside
 from edged.errors import ConfigError, EdgedError
@@ -51,11 +51,11 @@ def read_drawing(path: Path, camera: str) -> Drawing:
 def drawing_as_yaml(drawing: Drawing) -> str:
     """To copy into a config, for a daemon that has no file."""
     drawing = _checked(drawing, None)
-    text = YamlText("rules: []\n")
-    text.set(("rules",), drawing.rules)
+    editor = YamlEditor("rules: []\n")
+    editor.set(("rules",), drawing.rules)
     if drawing.masks:
-        text.set(("masks",), drawing.masks)
-    return text.text
+        editor.set(("masks",), drawing.masks)
+    return editor.text
 
 
 def save_drawing(
@@ -68,7 +68,7 @@ def save_drawing(
     old = before.config.cameras[camera]
     drawn = drawing_of(old)
 
-    def change(editor: YamlText) -> None:
+    def change(editor: YamlEditor) -> None:
         _edit_list(editor, ("cameras", camera, "rules"), drawn.rules, wanted.rules)
         _edit_list(editor, ("cameras", camera, "masks"), drawn.masks, wanted.masks)
 
@@ -110,13 +110,13 @@ def _checked(drawing: Drawing, within: LoadedConfig | None) -> Drawing:
         return drawing_of(load_text(text, Path("drawing")).config.cameras["camera"])
     except RecursionError:
         raise ConfigError("the drawing is nested too deeply") from None
-    except Mistake as mistake:
-        mistake.keys, mistake.line = mistake.keys[2:], None
-        raise mistake.report(None) from None
+    except Mistake as problem:
+        problem.keys, problem.line = problem.keys[2:], None
+        raise problem.report(None) from None
 
 
 def _edited(
-    path: Path, change: Callable[[YamlText], None], is_as_meant: Callable[[Config], bool]
+    path: Path, change: Callable[[YamlEditor], None], is_as_meant: Callable[[Config], bool]
 ) -> tuple[bytes, LoadedConfig]:
     """The new bytes are read back, so a YAML that defeats the edit is refused and never spoilt."""
     # A camera's name may be a variable.
@@ -125,7 +125,7 @@ def _edited(
         encoding = json.detect_encoding(content)
         original = content.decode(encoding, "surrogateescape")  # comments may hold any bytes
         *others, last = readings_of_tabs(plain_text(original))
-        editor = YamlText(next((each for each in others if _loads(each, path)), last))
+        editor = YamlEditor(next((each for each in others if _loads(each, path)), last))
         change(editor)
         content = as_typed(editor.text, original).encode(encoding, "surrogateescape")
         if len(content) > MAX_FILE_BYTES:
@@ -143,26 +143,26 @@ def _unordered(drawing: Drawing) -> tuple[dict[str, Any], list[Any]]:
     return {rule["name"]: rule for rule in drawing.rules}, sorted(drawing.masks)
 
 
-def _edit_list(text: YamlText, keys: Keys, old: list[Any], new: list[Any]) -> None:
+def _edit_list(editor: YamlEditor, keys: Keys, old: list[Any], new: list[Any]) -> None:
     """Items keep their place in the file, whatever their order in `new`."""
     successors, added = _pair_up(old, new)
     if not added and successors == dict(enumerate(old)):
         return
     if not successors:
         if old:
-            text.set(keys, [])  # their comments go with them
-        text.set(keys, new)
+            editor.set(keys, [])  # their comments go with them
+        editor.set(keys, new)
         return
-    written = text.written(keys)
+    written = editor.written(keys)
     if not isinstance(written, Items) or len(written.items) != len(old):
-        text.set(keys, [written])  # its only item stood for the list
+        editor.set(keys, [written])  # its only item stood for the list
     for item in added:
-        text.append(keys, item)
+        editor.append(keys, item)
     for index in reversed(range(len(old))):
         if index not in successors:
-            text.remove((*keys, index))
+            editor.remove((*keys, index))
         elif successors[index] != old[index]:
-            _edit_item(text, (*keys, index), old[index], successors[index])
+            _edit_item(editor, (*keys, index), old[index], successors[index])
 
 
 def _pair_up(old: list[Any], new: list[Any]) -> tuple[dict[int, Any], list[Any]]:
@@ -186,15 +186,15 @@ def _part(key: str) -> Callable[[Any], Any]:
     return lambda item: item.get(key) if isinstance(item, dict) else None
 
 
-def _edit_item(text: YamlText, keys: Keys, old: Any, new: Any) -> None:
+def _edit_item(editor: YamlEditor, keys: Keys, old: Any, new: Any) -> None:
     if not isinstance(new, dict):
-        text.set(keys, new)
+        editor.set(keys, new)
         return
     for key, value in new.items():
         if old.get(key) != value:
-            text.set((*keys, key), value)
+            editor.set((*keys, key), value)
     for key in old.keys() - new.keys():
-        text.remove((*keys, key))
+        editor.remove((*keys, key))
 
 
 def _without_defaults(section: msgspec.Struct) -> dict[str, Any]:

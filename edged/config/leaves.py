@@ -33,10 +33,10 @@ def read_leaf(node: Scalar, kind: types.Type, unit: str | None, folder: Path) ->
     try:
         value = _parsed(text, kind, unit)
         return absolute_path(value, folder) if unit == "path" else value
-    except Mistake as mistake:
+    except Mistake as problem:
         if text != node.text:  # A variable may hold a secret, even in the wrong place.
             variable = shown(node.text, "the variable")
-            mistake.message = mistake.message.replace(f"'{text}'", f"the value of {variable}")
+            problem.message = problem.message.replace(f"'{text}'", f"the value of {variable}")
         raise
 
 

@@ -39,8 +39,8 @@ class LoadedConfig:
         self, keys: Sequence[str | int], message: str, suggestion: str | None = None
     ) -> ConfigError:
         """An error at `keys`, or at the nearest key above them that is in the file."""
-        mistake = Mistake(message, suggestion and redact(suggestion), keys=keys)
-        return _located(mistake, self.lines).report(self.path)
+        problem = Mistake(message, suggestion and redact(suggestion), keys=keys)
+        return _located(problem, self.lines).report(self.path)
 
     def check_labels(self, known: Sequence[str] | None) -> None:
         """Refuse a label that the detector lacks. None is the motion detector, which takes any."""
@@ -58,16 +58,16 @@ class LoadedConfig:
         if "detector" in fields:
             try:
                 fields["detector"] = tidy_detector(fields["detector"], Path.cwd())
-            except Mistake as mistake:
-                raise mistake.report(None) from None
+            except Mistake as problem:
+                raise problem.report(None) from None
         return LoadedConfig(msgspec.structs.replace(self.config, **fields), self.path, self.lines)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except Mistake as mistake:
-            raise _located(mistake, self.lines).report(self.path) from None
+        except Mistake as problem:
+            raise _located(problem, self.lines).report(self.path) from None
 
 
 def load_config(path: Path) -> LoadedConfig:
@@ -75,8 +75,8 @@ def load_config(path: Path) -> LoadedConfig:
         raise ConfigError("this takes a config file, not a URL\n  `edged init URL` writes one.")
     try:
         return load_bytes(read_bytes(path), path)
-    except Mistake as mistake:
-        raise mistake.report(path) from None
+    except Mistake as problem:
+        raise problem.report(path) from None
 
 
 def config_for_sources(sources: Sequence[str]) -> LoadedConfig:
@@ -87,9 +87,9 @@ def config_for_sources(sources: Sequence[str]) -> LoadedConfig:
     for number, written in enumerate(sources, start=1):
         try:
             source, username, password = split_login(read_source(written, Path.cwd()))
-        except Mistake as mistake:
-            mistake.keys = (f"source {number}",)
-            raise mistake.report(None) from None
+        except Mistake as problem:
+            problem.keys = (f"source {number}",)
+            raise problem.report(None) from None
         cameras.append(Camera(source=source, username=username, password=password))
     names = names_for([camera.source for camera in cameras])
     return LoadedConfig(Config(cameras=dict(zip(names, cameras, strict=True))))
@@ -97,15 +97,15 @@ def config_for_sources(sources: Sequence[str]) -> LoadedConfig:
 
 def load_bytes(content: bytes, path: Path) -> LoadedConfig:
     """Load the file at each width that its tabs may have. All that make sense must agree."""
-    loaded, mistakes = [], []
+    loaded, problems = [], []
     for text in readings_of_tabs(decode(content)):
         try:
             loaded.append(load_text(text, path))
-        except Mistake as mistake:
-            mistakes.append(mistake)
+        except Mistake as problem:
+            problems.append(problem)
     if not loaded:
         # The reading that got past the syntax, and furthest, is the likeliest to be the one meant.
-        raise max(mistakes, key=lambda mistake: (bool(mistake.keys), mistake.line or 0))
+        raise max(problems, key=lambda problem: (bool(problem.keys), problem.line or 0))
     if any(other != loaded[0] for other in loaded):
         raise Mistake("the indentation can be read in two ways", _INDENT_WITH_SPACES)
     return loaded[0]
@@ -120,13 +120,13 @@ def load_text(text: str, path: Path) -> LoadedConfig:
         with secrets_beside(path):
             config = tidy(converter.convert(document, Config), folder)
         checks.check(config)
-    except Mistake as mistake:
-        raise _located(mistake, converter.lines) from None
+    except Mistake as problem:
+        raise _located(problem, converter.lines) from None
     return LoadedConfig(config, path, converter.lines)
 
 
-def _located(mistake: Mistake, lines: Mapping[Keys, int]) -> Mistake:
-    keys = mistake.keys
+def _located(problem: Mistake, lines: Mapping[Keys, int]) -> Mistake:
+    keys = problem.keys
     nearest_first = (keys[:length] for length in range(len(keys), 0, -1))
-    mistake.line = mistake.line or next((lines[key] for key in nearest_first if key in lines), None)
-    return mistake
+    problem.line = problem.line or next((lines[key] for key in nearest_first if key in lines), None)
+    return problem

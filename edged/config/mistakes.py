@@ -47,11 +47,11 @@ class Mistake(Exception):  # noqa: N818
 
 @contextmanager
 def at(*keys: str | int) -> Iterator[None]:
-    """Put `keys` in front of those of a mistake found inside the block."""
+    """Put `keys` in front of those of a problem found inside the block."""
     try:
         yield
-    except Mistake as mistake:
-        mistake.keys = (*keys, *mistake.keys)
+    except Mistake as problem:
+        problem.keys = (*keys, *problem.keys)
         raise
 
 

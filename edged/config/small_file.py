@@ -21,20 +21,20 @@ def read_small_file(
     schema: type[Schema],
     noun: str,
     newest: int,
-    tidy: Callable[[Schema], Schema] = lambda found: found,
+    normalise: Callable[[Schema], Schema] = lambda found: found,
 ) -> Schema:
-    """Raises ConfigError with the line, also for a Mistake of `tidy`'s that names its keys."""
+    """Raises ConfigError with the line, also where `normalise` raises with the keys."""
     converter = Converter(path.parent)
     try:
         document = parse(readings_of_tabs(read_text(path))[0])
         check_version(document, newest)
-        return tidy(converter.convert(document, schema))
-    except Mistake as mistake:
-        mistake.line = mistake.line or converter.lines.get(mistake.keys)
-        mistake.message = re.sub(r"\bconfig\b", noun, mistake.message)
-        if re.search("config|[Cc]ameras|it belongs", mistake.suggestion or ""):
-            mistake.suggestion = f"Its keys are {', '.join(schema.__struct_fields__)}."
-        raise mistake.report(path) from None
+        return normalise(converter.convert(document, schema))
+    except Mistake as problem:
+        problem.line = problem.line or converter.lines.get(problem.keys)
+        problem.message = re.sub(r"\bconfig\b", noun, problem.message)
+        if re.search("config|[Cc]ameras|it belongs", problem.suggestion or ""):
+            problem.suggestion = f"Its keys are {', '.join(schema.__struct_fields__)}."
+        raise problem.report(path) from None
 
 
 def check_version(document: Node, newest: int) -> None:

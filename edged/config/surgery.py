@@ -18,7 +18,7 @@ from edged.config.variables import expand
 _NEXT_COMMA = re.compile(r"(?:\s|#.*\n)*(, *)")
 
 
-class YamlText:
+class YamlEditor:
     """A change reaches its own place only: what is shared by an anchor is first set apart."""
 
     def __init__(self, text: str) -> None:
@@ -26,7 +26,7 @@ class YamlText:
         self._is_json = is_json(text)
 
     def set(self, keys: Keys, value: Any) -> None:
-        parent, entry = self._doomed(keys)
+        parent, entry = self._own_entry(keys)
         if entry is None:
             self._add(parent, str(keys[-1]), value)
         else:
@@ -36,7 +36,7 @@ class YamlText:
         self._add(self._own(keys), None, value)
 
     def remove(self, keys: Keys) -> None:
-        parent, entry = self._doomed(keys)
+        parent, entry = self._own_entry(keys)
         if entry is not None:
             self._cut(parent, *entry)
         if isinstance(keys[-1], str) and self.written(keys) is not None:
@@ -87,21 +87,21 @@ class YamlText:
             elif span.is_mapping and parent.is_mapping:
                 self._merge_into_itself(span)
             else:
-                self._hand_over(span, span.first_alias, self.written(keys[:depth]))
+                self._move_anchor(span, span.first_alias, self.written(keys[:depth]))
             return self._own(keys)
         return parent
 
-    def _doomed(self, keys: Keys) -> tuple[Span, tuple[Span, Span] | None]:
+    def _own_entry(self, keys: Keys) -> tuple[Span, tuple[Span, Span] | None]:
         """The parent of `keys` and its entry, once no alias depends on that."""
         parent = self._own(keys[:-1])
         entry = _entry(parent, keys[-1])
         for inner, span in entry[1].walk(*keys) if entry else ():
             if span.first_alias is not None:
-                self._hand_over(span, span.first_alias, self.written(inner))
-                return self._doomed(keys)
+                self._move_anchor(span, span.first_alias, self.written(inner))
+                return self._own_entry(keys)
         return parent, entry
 
-    def _hand_over(self, span: Span, alias: Span, node: Node | None) -> None:
+    def _move_anchor(self, span: Span, alias: Span, node: Node | None) -> None:
         """The first alias becomes a copy and takes the anchor, so the others stay as they are."""
         self._splice(alias.start, alias.end, f"&{span.anchor} {self._flow(node)}")
         self._remove_anchor(span)

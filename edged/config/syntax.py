@@ -21,7 +21,7 @@ _SYNTAX_ADVICE = {
 }
 
 
-def syntax_mistake(error: yaml.MarkedYAMLError, text: str) -> Mistake:
+def syntax_problem(error: yaml.MarkedYAMLError, text: str) -> Mistake:
     """PyYAML's own message quotes the line, password and all; keep only its fixed words."""
     problem = re.sub(r",? but (found|got) .*|(?<=character) ['\"].*['\"]", "", error.problem or "")
     cause = f"{problem} {error.context or ''}".strip()
