@@ -4,6 +4,8 @@ Scalars stay text: only the schema knows whether `no` or `0123` is a name, a swi
 The tree is built from the parser's events, so that limits apply before any work is done.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,13 +49,13 @@ class Scalar:
 @dataclass(frozen=True, slots=True)
 class Items:
     line: int
-    items: list["Node"]
+    items: list[Node]
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     key: Scalar
-    value: "Node"
+    value: Node
     merged: bool = False
     """It came through `<<`, and gives way to an earlier entry with the same key."""
 

@@ -7,17 +7,15 @@ import pytest
 
 from edged.config.keys import sections_of
 from edged.config.load import load_config
-from edged.config.rules import rule_types
 from edged.config.schema import Config
 from tests.support.needs import ROOT, data
 
 REFERENCE = ROOT / "docs/config.md"
 DOCUMENTED_ELSEWHERE = {
-    "edged.config.web": "web.md",
-    "edged.config.evidence": "evidence.md",
-    "edged.config.rules": "rules.md",
-    **{cls.__module__: "rules.md" for cls in rule_types().values()},
-    "edged.config.graph": "graph.md",
+    "web": "web.md",
+    "evidence": "evidence.md",
+    "rules": "rules.md",
+    **dict.fromkeys(["graph", "stages", "subgraphs"], "graph.md"),
 }
 
 
@@ -57,20 +55,20 @@ def test_the_reference_has_a_row_for_every_key():
     keys = {
         ".".join([*path, field.encode_name])
         for path, section in sections_of(msgspec.inspect.type_info(Config))
-        if section.cls.__module__ not in DOCUMENTED_ELSEWHERE
+        if DOCUMENTED_ELSEWHERE.keys().isdisjoint(path)
         for field in section.fields
     }
     assert rows == {key.removeprefix("cameras.NAME.") for key in keys}
 
 
-@pytest.mark.parametrize(("module", "page"), DOCUMENTED_ELSEWHERE.items())
-def test_the_linked_pages_name_the_other_keys(module, page):
+@pytest.mark.parametrize(("under", "page"), DOCUMENTED_ELSEWHERE.items())
+def test_the_linked_pages_name_the_other_keys(under, page):
     assert f"({page})" in REFERENCE.read_text()
     text = (ROOT / "docs" / page).read_text()
     keys = {
         field.encode_name
-        for _, section in sections_of(msgspec.inspect.type_info(Config))
-        if section.cls.__module__ == module
+        for path, section in sections_of(msgspec.inspect.type_info(Config))
+        if under in path
         for field in section.fields
     }
     assert {key for key in keys if not re.search(rf"[`.]{key}`|\b{key}:", text)} == set()
