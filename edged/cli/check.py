@@ -9,11 +9,12 @@ import click
 from edged.cli import shared_options
 from edged.cli.tables import print_table
 from edged.config.foreign_code import HOW_TO_CHECK
-from edged.daemon.budget import MB, Budget, available_bytes
+from edged.daemon.budget import Budget, available_bytes
 from edged.daemon.plan import Plan, make_plan
 from edged.graph.graph import Node
 from edged.models.inspecting.checking import check_models
 from edged.models.inspecting.options import check_options
+from edged.units import MB
 
 
 @click.command("check")

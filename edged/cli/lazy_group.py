@@ -1,13 +1,22 @@
-"""A group of commands, each a module with a `command` that is imported only when it is used."""
+"""A group of commands, each of which is imported only when it is used."""
 
 from __future__ import annotations
 
-import importlib
-import keyword
+import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
 import click
+
+# Any other command is the `command` of the module that has its name.
+SHARING_A_MODULE = {
+    "arm": "edged.cli.arm:command",
+    "disarm": "edged.cli.disarm:command",
+    "reload": "edged.cli.reload:command",
+    "status": "edged.cli.status:command",
+    "fetch": "edged.cli.models.fetch:command",
+    "import": "edged.cli.models.import_:command",
+}
 
 
 class LazyGroup(click.Group):
@@ -22,8 +31,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._names:
             return None
-        module = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
-        command: click.Command = importlib.import_module(f"{self._package}.{module}").command
+        own = f"{self._package}.{cmd_name.replace('-', '_')}:command"
+        command: click.Command = pkgutil.resolve_name(SHARING_A_MODULE.get(cmd_name, own))
         # Or click would cut the sentence off at the end of the line.
         command.short_help = (command.help or "").split("\n\n")[0].split(". ")[0].rstrip(".")
         return command

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Callable
@@ -51,4 +52,5 @@ def _names_cameras(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(1 << 16)
-    return b"\0" not in start and bool(re.search(rb"(?i)cameras\W{0,3}:", start))
+    text = start.decode(json.detect_encoding(start), "replace")
+    return "\0" not in text and bool(re.search(r"(?i)cameras\W{0,3}:", text))

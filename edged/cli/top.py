@@ -23,6 +23,7 @@ from edged.cli.tables import table_lines
 from edged.daemon.control import ask
 from edged.errors import EdgedError
 from edged.outputs.terminal import describe
+from edged.units import MB
 
 Status = dict[str, Any]
 
@@ -130,7 +131,7 @@ class _Meter:
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(worker["pid"])
                 cpu = self._rate(("cpu", name), 100 * sum(process.cpu_times()[:2]))
-                megabytes = f"{process.memory_full_info().pss / 2**20:.0f}"
+                megabytes = f"{process.memory_full_info().pss / MB:.0f}"
         timing = [worker.get(key, "") for key in ("recent_ms", "wait_ms")]
         return [name, worker["state"], calls, *timing, cpu, megabytes, worker.get("restarts", "")]
 

@@ -22,9 +22,9 @@ from edged.daemon import logs
 from edged.inference.backend import Placement
 from edged.models.classifying.head import encode_head
 from edged.models.classifying.scorer import load_backbone
-from edged.models.files.download import write_whole
 from edged.teaching.examples import find_examples
 from edged.teaching.lesson import Lesson, Marks, Mistake
+from edged.whole_file import write_whole
 
 MIN_SCORE = 0.7  # of two answers one always scores 0.5, so the usual default would never hold back
 ENOUGH_TRACKS = 20
@@ -107,7 +107,7 @@ def _train_head(folder: Path, output: Path | None, model_dir: Path | None) -> No
     with tqdm(examples, unit=" pictures", disable=None, leave=False) as progress:
         lesson = Lesson.read(progress, backbone, folder, _note)
     _report(*lesson.examine(MIN_SCORE))
-    write_whole(output, [encode_head(lesson.head())])
+    write_whole(output, encode_head(lesson.head()))
     click.echo(f"\nWrote {output}, trained on all {len(lesson.examples)} pictures. To use it:\n")
     click.echo(_config_lines(output, lesson))
 

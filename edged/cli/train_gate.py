@@ -19,7 +19,6 @@ from edged.daemon.plan import make_plan
 from edged.errors import EdgedError
 from edged.models.catalogue import RESNET18
 from edged.models.files import store
-from edged.models.files.download import write_whole
 from edged.models.manifest import write_manifest
 from edged.teaching.gate.rehearsal import Moment, moments
 from edged.teaching.gate.student import MANIFEST, Student
@@ -27,6 +26,7 @@ from edged.teaching.gate.teacher import ask_teacher
 from edged.teaching.gate.trial import Outcome, try_gates
 from edged.teaching.watching import eyes_only
 from edged.video.probe import probe_file
+from edged.whole_file import write_whole
 
 MAX_SECONDS = 3600.0
 TRAINING_SHARE = 0.7
@@ -80,7 +80,7 @@ def _shown(doing: str, frames: Iterable[Moment]) -> Iterable[Moment]:
 
 
 def _write(path: Path, model: bytes) -> None:
-    write_whole(path, [model])
+    write_whole(path, model)
     write_manifest(path, MANIFEST)
 
 

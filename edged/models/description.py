@@ -1,5 +1,6 @@
 """What is written about a user's model: in its manifest, its labels file and the model itself."""
 
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +10,9 @@ from msgspec.structs import replace
 from edged.errors import ModelError
 from edged.models.embedded import embedded_manifest
 from edged.models.manifest import Manifest, read_manifest
+from edged.units import MB
 
-MAX_LABELS_BYTES = 1 << 20
+MAX_LABELS_BYTES = MB
 
 
 def describe(model: Path) -> Manifest:
@@ -47,11 +49,11 @@ def read_labels(path: Path) -> list[str]:
         ) from None
     if len(content) > MAX_LABELS_BYTES:
         raise ModelError(f"{path} is too big for a list of labels; the limit is 1 MB.")
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        labels = [line.strip() for line in content.decode(encoding).strip().splitlines()]
-    except UnicodeDecodeError:
-        raise ModelError(f"{path} is not UTF-8 text.") from None
+    text = content.decode(json.detect_encoding(content), "replace")
+    for number, line in enumerate(text.splitlines(), 1):
+        if "\N{REPLACEMENT CHARACTER}" in line:
+            raise ModelError(f"Line {number} of {path} is not UTF-8 text. Save the file as UTF-8.")
+    labels = [line.strip() for line in text.strip().splitlines()]
     if not labels or not all(labels):
         raise ModelError(f"{path} must list the model's labels, one a line, with no empty lines.")
     return labels

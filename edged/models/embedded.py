@@ -13,8 +13,9 @@ import msgspec
 
 from edged.errors import ModelError
 from edged.models.manifest import Manifest
+from edged.units import MB
 
-MAX_NOTE_BYTES = 1 << 20
+MAX_NOTE_BYTES = MB
 METADATA_PROPS = 14  # the field of ONNX's ModelProto
 LENGTH_DELIMITED = 2  # protobuf's wire type
 

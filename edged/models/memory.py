@@ -7,13 +7,12 @@ from edged.config.schema import Config
 from edged.models.catalogue import PUBLISHED
 from edged.models.classifying.assignments import assign_all
 from edged.models.fallback.choices import model_file
-
-MB = 1 << 20
+from edged.units import MB
 
 # Measured with `python -m benchmarks.detector`: the runtime, the weights and the tensors at their
 # peak, over a bare Python process.
-YOLOX_NANO_BYTES = 40 * MB
-RESNET18_BYTES = 30 * MB
+YOLOX_NANO_BYTES = 42 * MB
+RESNET18_BYTES = 31 * MB
 GATE_BYTES = 10 * MB  # for each camera that has a learned one
 BYTES_PER_FILE_BYTE = 3  # for a user's model: its weights, their packed copy and wider tensors
 

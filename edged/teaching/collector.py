@@ -18,6 +18,7 @@ from edged.teaching.crop_names import crop_name
 from edged.vision.crops import MIN_SCORE, cut_out, owners_of, passing_the_edge, span_of
 from edged.vision.detections import Detections
 from edged.vision.tracks import Tracks
+from edged.whole_file import open_whole
 
 FIRST_GAP = 0.3  # seconds between a track's first two views
 GAP_GROWTH = 1.6  # so that a car that passes and a person who lingers both give varied views
@@ -85,12 +86,8 @@ class Collector:
 
     def _save(self, crop: Pixels, name: str) -> None:
         """As PNG, which loses nothing, and whole or not at all."""
-        draft = self._folder / f".{name}"
-        try:
-            draft.write_bytes(cv2.imencode(".png", crop)[1].tobytes())
-            draft.rename(self._folder / name)
-        finally:
-            draft.unlink(missing_ok=True)
+        with open_whole(self._folder / name, sync=False) as file:
+            file.write(cv2.imencode(".png", crop)[1].tobytes())
 
 
 def _unused_run(folder: Path) -> str:

@@ -17,11 +17,12 @@ from edged.graph.picture import Picture, Pixels
 from edged.models.classifying.assignments import HEAD_CROPS
 from edged.models.classifying.head import MAX_CLASSES
 from edged.teaching.crop_names import origin_of
+from edged.units import MB
 from edged.vision.crops import MAX_STRETCH
 
 UNSORTED = "unsorted"
 MAX_PICTURES = 20_000
-MAX_PICTURE_BYTES = 64 << 20
+MAX_PICTURE_BYTES = 64 * MB
 MIN_SIDE = 8
 LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"}

@@ -9,6 +9,7 @@ import av
 from av import VideoStream
 from av.container import InputContainer
 
+from edged.backoff import Backoff
 from edged.config.camera import Camera
 from edged.errors import CertificateError, SourceError
 from edged.graph.source import Busy, Capture, Link, Pause, SourceItem
@@ -46,7 +47,7 @@ class CameraReader:
 
     def read(self) -> Generator[SourceItem, None, None]:
         yield Link("connecting")
-        failures = refusals = 0
+        failures, refusals = Backoff(RETRY_SECONDS), Backoff(self._login_waits)
         while True:
             self._online_since = None
             try:
@@ -56,11 +57,10 @@ class CameraReader:
                 distrusted = isinstance(error, CertificateError)
             yield Link("offline", reason, refused, distrusted)
             if self._online_since and time.monotonic() - self._online_since > STEADY_SECONDS:
-                failures = refusals = 0
-            waits, tries = (self._login_waits, refusals) if refused else (RETRY_SECONDS, failures)
-            yield Pause(waits[min(tries, len(waits) - 1)])
-            failures += 1
-            refusals += refused
+                failures.reset()
+                refusals.reset()
+            wait = failures.next_wait()
+            yield Pause(refusals.next_wait() if refused else wait)
 
     def _read_connection(self) -> Iterator[SourceItem]:
         """Ends only by raising SourceError."""

@@ -6,17 +6,14 @@ A file each, because ingests, `edged doctor` and `edged trust` all write them, w
 from __future__ import annotations
 
 import logging
-import os
-import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 
-from edged.whole_file import sync_folder
+from edged.whole_file import write_whole
 
 log = logging.getLogger(__name__)
 
@@ -65,19 +62,8 @@ class Pins:
         """Raises OSError."""
         path = self._path(address)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(prefix=".certificate-", dir=path.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                os.fchmod(descriptor, 0o644)  # root may write it, for the service to read
-                file.write(msgspec.json.encode(_Pin(PIN_VERSION, fingerprint)))
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(path)
-        except OSError:
-            with suppress(OSError):
-                Path(draft).unlink()
-            raise
-        sync_folder(path.parent)
+        # Root may write it, for the service to read.
+        write_whole(path, msgspec.json.encode(_Pin(PIN_VERSION, fingerprint)), 0o644)
 
     def _try_to_save(self, address: str) -> None:
         try:

@@ -66,7 +66,12 @@ def test_labels_load_as_editors_save_them(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "one a line"), (b"a\n\nb", "empty lines"), (b"\xe9", "UTF-8"), (b"a" * 2**21, "1 MB")],
+    [
+        (b"", "one a line"),
+        (b"a\n\nb", "empty lines"),
+        (b"a\n\xe9", "Line 2 .* as UTF-8"),
+        (b"a" * 2**21, "1 MB"),
+    ],
     ids=["empty", "gap", "latin-1", "huge"],
 )
 def test_unfit_labels_are_refused(tmp_path, content, cause):

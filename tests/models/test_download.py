@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from edged.models.catalogue import HubFile
 from edged.models.files.download import DownloadError, download
 from tests.support.models import dead_network, serving
 
@@ -64,3 +65,20 @@ def test_a_name_lookup_that_hangs_is_given_up(tmp_path, monkeypatch):
     with pytest.raises(DownloadError, match=r"no answer in 0\.2 s"):
         download("http://localhost/model", tmp_path / "model", SHA256, timeout=0.2)
     done.set()
+
+
+def test_a_file_from_the_hub_is_checked_like_any_other(tmp_path, monkeypatch):
+    def hf_hub_download(repository, name, *, local_dir, **_):
+        local_dir.mkdir()
+        (local_dir / name).write_bytes(BODY)
+        return local_dir / name
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", hf_hub_download)
+    source, target = HubFile("maker/model", "main", "weights"), tmp_path / "model"
+    with serving(b"") as (url, _):
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
+        with pytest.raises(DownloadError, match=r"maker/model/resolve/main/weights: its SHA-256"):
+            download(source, target, "0" * 64)
+        assert not list(tmp_path.iterdir())
+        assert download(source, target, SHA256).read_bytes() == BODY
+    assert list(tmp_path.iterdir()) == [target]

@@ -19,6 +19,7 @@ from edged.models.inspecting.contents import Port
 from edged.models.inspecting.report import Report, inspect_file
 from edged.models.manifest import Manifest, manifest_path, write_manifest
 from edged.models.shapes import shapes_text
+from edged.units import MB
 
 LABELS_SHOWN = 6
 WIDTH = 100
@@ -49,7 +50,7 @@ def command(model: str, write: bool, as_json: bool, model_dir: Path | None) -> N
 
 
 def _print(report: Report) -> None:
-    click.echo(f"{report.file}: {report.format}, {report.size_bytes / 1e6:.1f} MB\n")
+    click.echo(f"{report.file}: {report.format}, {report.size_bytes / MB:.1f} MB\n")
     rows = [_row("input", port) for port in report.inputs]
     rows += [_row("output", port) for port in report.outputs]
     print_table(("tensor", "name", "shape", "type"), rows)

@@ -7,6 +7,7 @@ import click
 from edged.cli.shared_options import model_dir_option
 from edged.models.catalogue import PUBLISHED
 from edged.models.files import store
+from edged.units import MB
 
 
 @click.command("list")
@@ -14,7 +15,7 @@ from edged.models.files import store
 def command(model_dir: Path | None) -> None:
     """Show each model, and where it is or would come from."""
     for name, model in PUBLISHED.items():
-        click.echo(f"{name}: {model.title}, {model.licence}, {model.size / 1e6:.1f} MB")
+        click.echo(f"{name}: {model.title}, {model.licence}, {model.size / MB:.1f} MB")
         if path := store.find(name, model_dir):
             same = store.content_digest(path) == model.sha256
             click.echo(f"  {path} ({'the' if same else 'differs from the'} published file)")

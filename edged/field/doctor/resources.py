@@ -9,9 +9,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from edged import linux
-from edged.daemon.budget import MB, Budget
+from edged.daemon.budget import Budget
 from edged.field.doctor.finding import Finding, failure, ok, warning
 from edged.field.doctor.machine import Machine
+from edged.units import MB
 
 SPARE_MEMORY = 100 * MB
 MIN_DISK = 100 * MB  # the outbox's default limit, and a little

@@ -2,25 +2,31 @@
 
 import hashlib
 import http.client
-import os
+import logging
 import queue
+import shutil
 import sys
 import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from edged.errors import EdgedError
+from edged.errors import EdgedError, describe_error
+from edged.models.catalogue import HubFile
+from edged.units import GB, MB
+from edged.whole_file import open_whole
 
 CONNECT_SECONDS = 6.0  # for the name, the connection and the first answer together
 STALL_SECONDS = 20.0
 TOTAL_SECONDS = 3600.0
-MAX_BYTES = 1 << 30
+MAX_BYTES = GB
 CHUNK_BYTES = 1 << 16
 
+Chunks = Generator[bytes, None, None]
 Result = TypeVar("Result")
 
 
@@ -29,23 +35,29 @@ class DownloadError(EdgedError):
 
 
 def download(
-    url: str,
+    source: str | HubFile,
     target: Path,
     sha256: str,
     *,
     max_bytes: int = MAX_BYTES,
     timeout: float = CONNECT_SECONDS,
 ) -> Path:
-    """Fetch `url` to `target`, showing progress. Raises DownloadError and leaves nothing behind."""
-    silence = max(timeout, STALL_SECONDS)
+    """Fetch to `target`, showing progress. Raises DownloadError and leaves nothing behind."""
+    if isinstance(source, HubFile):
+        url, chunks = source.url, _from_hub(source, target, max_bytes, timeout)
+    else:
+        url, chunks = source, _from_url(source, target, max_bytes, timeout)
+    digest = hashlib.sha256()
     try:
-        with within(timeout, lambda: urllib.request.urlopen(url, timeout=silence)) as reply:
-            if (reply.length or 0) > max_bytes:
-                raise DownloadError(f"it has {reply.length} bytes, over the limit of {max_bytes}")
-            chunks = _with_progress(_body(reply, max_bytes), target.name, reply.length)
-            write_whole(target, chunks, sha256)
-    except (OSError, ValueError, http.client.HTTPException, DownloadError) as error:
-        raise DownloadError(f"Cannot download {url}: {cause_of(error)}.") from None
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with closing(chunks), open_whole(target) as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            if digest.hexdigest() != sha256:
+                raise DownloadError(f"its SHA-256 is {digest.hexdigest()}, not {sha256}")
+    except Exception as error:  # the hub's client has changed its HTTP library, and its errors too
+        raise DownloadError(f"Cannot download {url}: {_cause(error)}.") from None
     return target
 
 
@@ -53,34 +65,47 @@ def why_unreachable(url: str) -> str | None:
     """Whether a download would begin, without making it."""
     request = urllib.request.Request(url, method="HEAD")
     try:
-        within(
+        _within(
             STALL_SECONDS, lambda: urllib.request.urlopen(request, timeout=STALL_SECONDS)
         ).close()
     except (OSError, ValueError, http.client.HTTPException) as error:
-        return cause_of(error)
+        return _cause(error)
     return None
 
 
-def write_whole(target: Path, chunks: Iterable[bytes], sha256: str | None = None) -> None:
-    """Write beside `target`, and rename only when all is on the disk and the checksum is right."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.part")
-    digest = hashlib.sha256()
+def _from_url(url: str, target: Path, max_bytes: int, timeout: float) -> Chunks:
+    silence = max(timeout, STALL_SECONDS)
+    with _within(timeout, lambda: urllib.request.urlopen(url, timeout=silence)) as reply:
+        if (reply.length or 0) > max_bytes:
+            raise DownloadError(f"it has {reply.length} bytes, over the limit of {max_bytes}")
+        yield from _with_progress(_body(reply, max_bytes), target.name, reply.length)
+
+
+def _from_hub(file: HubFile, target: Path, size: int, timeout: float) -> Chunks:
+    """Through Hugging Face's own client, which honours its mirrors. One process at a time."""
+    import huggingface_hub as hub
+    from huggingface_hub.constants import ENDPOINT
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    # The client retries for minutes, and its timeouts may be set high for a slow mirror.
+    session = hub.get_session()
+    _within(timeout, lambda: session.head(ENDPOINT, timeout=timeout * 2))
+    if not sys.stderr.isatty():
+        disable_progress_bars()
+        _announce(target.name, size)
+    staging = target.with_name(f".{target.name}.hub")
     try:
-        with partial.open("wb") as file:
-            for chunk in chunks:
-                digest.update(chunk)
-                file.write(chunk)
-            file.flush()
-            os.fsync(file.fileno())
-        if sha256 not in (None, digest.hexdigest()):
-            raise DownloadError(f"its SHA-256 is {digest.hexdigest()}, not {sha256}")
-        partial.replace(target)
+        fetched = hub.hf_hub_download(
+            file.repository, file.name, revision=file.revision, local_dir=staging, token=False
+        )
+        with Path(fetched).open("rb") as staged:
+            yield from iter(lambda: staged.read(CHUNK_BYTES), b"")
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def within(seconds: float, call: Callable[[], Result]) -> Result:
+def _within(seconds: float, call: Callable[[], Result]) -> Result:
     """Give up on `call` after a time. No socket timeout covers the lookup of a name."""
     outcome: queue.Queue[Result | Exception] = queue.Queue(maxsize=1)
 
@@ -100,16 +125,10 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     return result
 
 
-def announce(name: str, size: int | None) -> None:
+def _announce(name: str, size: int | None) -> None:
     """What a log gets in place of a progress bar."""
-    amount = f" ({size / 1e6:.1f} MB)" if size else ""
+    amount = f" ({size / MB:.1f} MB)" if size else ""
     print(f"Downloading {name}{amount}", file=sys.stderr, flush=True)
-
-
-def read_chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(CHUNK_BYTES):
-            yield chunk
 
 
 def _body(reply: http.client.HTTPResponse, max_bytes: int) -> Iterator[bytes]:
@@ -128,7 +147,7 @@ def _body(reply: http.client.HTTPResponse, max_bytes: int) -> Iterator[bytes]:
 
 def _with_progress(chunks: Iterator[bytes], name: str, total: int | None) -> Iterator[bytes]:
     if not sys.stderr.isatty():
-        announce(name, total)
+        _announce(name, total)
         yield from chunks
         return
     from tqdm import tqdm
@@ -139,11 +158,9 @@ def _with_progress(chunks: Iterator[bytes], name: str, total: int | None) -> Ite
             yield chunk
 
 
-def cause_of(error: BaseException) -> str:
+def _cause(error: BaseException) -> str:
     if isinstance(error, urllib.error.HTTPError):
         return f"the server answered {error.code} {error.reason}"
     if isinstance(error, urllib.error.URLError) and isinstance(error.reason, Exception):
-        return cause_of(error.reason)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return str(error) or type(error).__name__
+        return _cause(error.reason)
+    return describe_error(error, brief=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,11 +11,13 @@ from pathlib import Path
 from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED, Published
 from edged.models.files.cache import cache_directory, locked, readable_caches
+from edged.units import GB, MB
+from edged.whole_file import open_whole
 
 __all__ = ["cache_directory", "content_digest", "find", "import_file", "locate"]
 
-MAX_MODEL_BYTES = 1 << 30
-REMEMBER_ABOVE_BYTES = 8 << 20  # hashing less than this takes no time worth saving
+MAX_MODEL_BYTES = GB
+REMEMBER_ABOVE_BYTES = 8 * MB  # hashing less than this takes no time worth saving
 # A first try gives up soon, since most silent networks are dead. A retry waits for a slow one.
 RETRY_CONNECT_SECONDS = 45.0
 RETRY_WITHIN_SECONDS = 120.0
@@ -42,12 +45,11 @@ def locate(name: str, model_dir: Path | None) -> Path:
 
 def import_file(name: str, source: Path) -> Path:
     """Copy a file into the cache, to serve as the published model of this name."""
-    from edged.models.files.download import read_chunks, write_whole
-
     with locked(f"download-{name}") as cache:
         target = cache / PUBLISHED[name].file
         try:
-            write_whole(target, read_chunks(source))
+            with source.open("rb") as original, open_whole(target) as copy:
+                shutil.copyfileobj(original, copy)
             _receipt(target).write_text(_sha256(target))
         except OSError as error:
             raise ModelError(f"Cannot copy {source} to {target}: {error.strerror}.") from None
@@ -131,12 +133,9 @@ def _download(name: str, cache: Path, model_dir: Path | None) -> Path:
     failed = cache / f".{model.file}.failed"
     timeout = RETRY_CONNECT_SECONDS if _is_recent(failed) else CONNECT_SECONDS
     try:
-        if model.hub:
-            from edged.models.files.hub import download_from_hub
-
-            download_from_hub(model.hub, target, model.sha256, model.size, timeout)
-        else:
-            download(model.url, target, model.sha256, max_bytes=model.size, timeout=timeout)
+        download(
+            model.hub or model.url, target, model.sha256, max_bytes=model.size, timeout=timeout
+        )
     except DownloadError as error:
         state = f"is damaged in {target}" if target.exists() else "is not on this machine"
         folder = model_dir or "a folder that --model-dir or EDGED_MODEL_DIR names"

@@ -8,9 +8,11 @@ from fractions import Fraction
 
 from av import VideoFrame
 
+from edged.backoff import Backoff
 from edged.config.camera import Aspect
 from edged.config.decoder import PRESETS, SOFTWARE
 from edged.graph.source import Busy, Decoding
+from edged.units import MB
 from edged.video.codec import Result, SoftwareCodec, VideoPacket
 from edged.video.fitting import RawFrame, Size, fit_size
 from edged.video.hardware.annexb import PARAMETER_SETS, AnnexB
@@ -25,7 +27,7 @@ RETRY_SECONDS = (30.0, 120.0, 600.0)
 STEADY_SECONDS = 600.0  # a child that worked for this long starts the backoff afresh
 CHECK_SECONDS = 60.0  # between the keyframes that are also decoded in software, and compared
 MAX_KEPT_PACKETS = 600
-MAX_KEPT_BYTES = 8_000_000
+MAX_KEPT_BYTES = 8 * MB
 STEP_SECONDS = 5.0  # at most, to decode one picture
 
 
@@ -38,7 +40,7 @@ class Hardware:
         self._aspect = aspect
         self.name = decoder if decoder in PRESETS else "command"
         self.retry_at = 0.0
-        self._failures = 0
+        self._backoff = Backoff(RETRY_SECONDS, steady=STEADY_SECONDS)
 
     def codec(
         self, software: SoftwareCodec, coding: Coding, container_shape: Fraction | None
@@ -54,12 +56,7 @@ class Hardware:
         return min(width, source.size[0] & ~1), min(height, source.size[1] & ~1)
 
     def note_failure(self, after_seconds: float) -> None:
-        if after_seconds > STEADY_SECONDS:
-            self._failures = 0
-        self.retry_at = (
-            time.monotonic() + RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
-        )
-        self._failures += 1
+        self.retry_at = time.monotonic() + self._backoff.next_wait(after_seconds)
 
 
 class HardwareCodec:
