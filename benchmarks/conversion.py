@@ -56,7 +56,11 @@ def calibration_of(originals: Sequence[Original]) -> list[list[Pixels]]:
     loaded = loaded.replace(model_dir=str(DATA / "models"))
     samplers = [request.sampler(o, [o.size], loaded.config, SAMPLES, len(CLIPS)) for o in originals]
     footage.watch_cameras(request.watcher(loaded, originals[0]), SECONDS, samplers, print)
-    return [sieve.samples().calibration for each in samplers for sieve in each.sieves.values()]
+    return [
+        subsampler.samples().calibration
+        for each in samplers
+        for subsampler in each.subsamplers.values()
+    ]
 
 
 class Workshop:

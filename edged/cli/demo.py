@@ -22,6 +22,7 @@ from edged.daemon.supervisor import run_daemon
 from edged.errors import EdgedError
 from edged.models.catalogue import RESNET18, YOLOX_NANO
 from edged.models.files import store
+from edged.models.files.cache import cache_directory
 from edged.models.files.download import download
 from edged.video.demo_scene import draw_demo_scene
 from edged.vision.rules.line import LineRule
@@ -107,7 +108,7 @@ def _real_footage(model_dir: Path | None, detector: str | None) -> Config | None
 
 
 def _pets_clip(model_dir: Path | None, test_data: Path | None) -> Path:
-    cached = store.cache_directory() / "vtest.avi"
+    cached = cache_directory() / "vtest.avi"
     folders = [model_dir, test_data and test_data / "data/pets09-s2l1", cached.parent]
     for path in (folder / cached.name for folder in folders if folder):
         if path.is_file():

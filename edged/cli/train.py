@@ -105,27 +105,27 @@ def _train_head(folder: Path, output: Path | None, model_dir: Path | None) -> No
     output.parent.mkdir(parents=True, exist_ok=True)
     backbone = load_backbone(model_dir, Placement(CPU, threads=min(os.cpu_count() or 1, 4)))
     with tqdm(examples, unit=" pictures", disable=None, leave=False) as progress:
-        lesson = Lesson.read(progress, backbone, folder, _note)
-    _report(*lesson.examine(MIN_SCORE))
-    write_whole(output, encode_head(lesson.head()))
-    click.echo(f"\nWrote {output}, trained on all {len(lesson.examples)} pictures. To use it:\n")
-    click.echo(_config_lines(output, lesson))
+        dataset = Lesson.read(progress, backbone, folder, _note)
+    _report(*dataset.examine(MIN_SCORE))
+    write_whole(output, encode_head(dataset.head()))
+    click.echo(f"\nWrote {output}, trained on all {len(dataset.examples)} pictures. To use it:\n")
+    click.echo(_config_lines(output, dataset))
 
 
 def _note(text: str) -> None:
     tqdm.write(f"Warning: {text}", file=sys.stderr)
 
 
-def _report(marks: dict[str, Marks], mistakes: list[Mistake]) -> None:
+def _report(results: dict[str, Marks], mistakes: list[Mistake]) -> None:
     click.echo("Each track was answered by a classifier that was trained without it:\n")
     print_table(
         ("class", "pictures", "tracks", "right", "wrong", "unsure", "right on new tracks (95%)"),
         (
             (answer, m.pictures, m.tracks, m.right, m.wrong, m.unsure, _range(m))
-            for answer, m in marks.items()
+            for answer, m in results.items()
         ),
     )
-    if few := [answer for answer, each in marks.items() if each.tracks < ENOUGH_TRACKS]:
+    if few := [answer for answer, each in results.items() if each.tracks < ENOUGH_TRACKS]:
         click.echo(
             f"\nToo few tracks to be sure of: {', '.join(few)}. "
             f"Collect {ENOUGH_TRACKS} or more of each, in different light."
@@ -136,13 +136,13 @@ def _report(marks: dict[str, Marks], mistakes: list[Mistake]) -> None:
         click.echo(f"  {mistake.example.path}: taken for {mistake.answer} ({mistake.score:.2f})")
 
 
-def _range(marks: Marks) -> str:
-    return "{:.0%} to {:.0%}".format(*marks.likely_range())
+def _range(results: Marks) -> str:
+    return "{:.0%} to {:.0%}".format(*results.likely_range())
 
 
-def _config_lines(output: Path, lesson: Lesson) -> str:
-    labels = sorted({example.label for example in lesson.examples if example.label})
-    rarest = Counter(example.answer for example in lesson.examples).most_common()[-1][0]
+def _config_lines(output: Path, dataset: Lesson) -> str:
+    labels = sorted({example.label for example in dataset.examples if example.label})
+    rarest = Counter(example.answer for example in dataset.examples).most_common()[-1][0]
     shown = to_yaml(labels or ["person"])
     remark = "" if labels else "   # change it to what the detector calls these objects"
     name = to_yaml(output.stem)

@@ -67,20 +67,22 @@ class Sieve:
 class Canvases:
     """A detector's mosaics, at each of its sizes."""
 
-    def __init__(self, sizes: Sequence[Size], padding: int, sieve: Callable[[], Sieve]) -> None:
-        self.sieves = {size: sieve() for size in sizes}
+    def __init__(
+        self, sizes: Sequence[Size], padding: int, subsampler: Callable[[], Sieve]
+    ) -> None:
+        self.subsamplers = {size: subsampler() for size in sizes}
         self._padding = padding
         self._largest = max(sizes, key=lambda size: size[0] * size[1])
 
-    def see(self, sight: Sight) -> None:
-        for size, sieve in self.sieves.items():
-            sieve.offer(sight.source, partial(self._render, sight, size))
+    def see(self, observation: Sight) -> None:
+        for size, subsampler in self.subsamplers.items():
+            subsampler.offer(observation.source, partial(self._render, observation, size))
 
     def see_crop(self, source: str, crop: Pixels) -> None:
         """A detector learns nothing from it."""
 
-    def _render(self, sight: Sight, size: Size) -> Pixels:
-        tiles, picture = list(sight.tiles), sight.picture
+    def _render(self, observation: Sight, size: Size) -> Pixels:
+        tiles, picture = list(observation.tiles), observation.picture
         while tiles and size != self._largest and not fits(tiles, size):
             tiles.pop()  # a small canvas is used only for as much as it holds
         mosaic = pack(tiles, picture.size, size) if tiles else letterbox(picture.size, size)
@@ -90,20 +92,22 @@ class Canvases:
 class Crops:
     """A classifier's crops. With no `labels`, it takes those of any object."""
 
-    def __init__(self, size: Size, side: int, labels: Collection[str], sieve: Sieve) -> None:
+    def __init__(self, size: Size, side: int, labels: Collection[str], subsampler: Sieve) -> None:
         """They are cut at `side`, as the crop stage does, and then scaled to the model's size."""
-        self.sieves = {size: sieve}
-        self._size, self._side, self._labels, self._sieve = size, side, labels, sieve
+        self.subsamplers = {size: subsampler}
+        self._size, self._side, self._labels, self._subsampler = size, side, labels, subsampler
 
-    def see(self, sight: Sight) -> None:
-        found = sight.detections
+    def see(self, observation: Sight) -> None:
+        found = observation.detections
         for box, score, label in zip(found.boxes.tolist(), found.scores, found.labels, strict=True):
             wanted = not self._labels or label in self._labels
             if wanted and score >= MIN_SCORE and span_of(box) >= HEAD_CROPS.min_span:
-                self._sieve.offer(sight.source, partial(self._cut, sight.picture, box))
+                self._subsampler.offer(
+                    observation.source, partial(self._cut, observation.picture, box)
+                )
 
     def see_crop(self, source: str, crop: Pixels) -> None:
-        self._sieve.offer(source, partial(self._scaled, crop))
+        self._subsampler.offer(source, partial(self._scaled, crop))
 
     def _cut(self, picture: Picture, box: Sequence[float]) -> Pixels:
         return self._scaled(cut_out(picture, box, self._side))

@@ -67,30 +67,30 @@ def look(
 
     Raises SourceError. A refused login is never tried again.
     """
-    sight, timeouts = Sight(), 0
+    info, timeouts = Sight(), 0
     tried_at, deadline = time.monotonic(), float("inf")
-    with closing(Ingest(camera, live=True, tap=sight, pins=pins).read()) as items:
+    with closing(Ingest(camera, live=True, tap=info, pins=pins).read()) as items:
         for item in items:
             now = time.monotonic()
             match item:
                 case Capture(size=size, source_size=stored):
-                    sight.size = stored
-                    sight.reshaped = None if _same_shape(size, stored) else size
+                    info.size = stored
+                    info.reshaped = None if _same_shape(size, stored) else size
                 case Decoding():
-                    sight.decoding = item
+                    info.decoding = item
                 case Pause(wait):
                     time.sleep(wait)
                 case Link("waiting" | "online"):
                     deadline = min(deadline, now + seconds)
                 case Link("offline", detail, refused):
-                    if refused or item.distrusted or sight.codec or now - tried_at < camera.timeout:
+                    if refused or item.distrusted or info.codec or now - tried_at < camera.timeout:
                         raise _error_of(item)
                     if timeouts:  # the first is forgiven, since the second try may be over UDP
                         raise NoAnswerError(detail)
                     timeouts, tried_at = 1, now
-            if now > deadline or (sight.size and enough(sight)):
+            if now > deadline or (info.size and enough(info)):
                 break
-    return sight
+    return info
 
 
 def _error_of(offline: Link) -> SourceError:

@@ -1,5 +1,7 @@
 """The manifest: a small YAML file beside a user's model, which says what its shapes cannot."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
 from typing import Annotated, Literal
@@ -52,7 +54,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         if any(len(sides) != len(self.anchors[0]) or len(sides) % 2 for sides in self.anchors):
             raise ValueError("`anchors` must have as many widths as heights, at every stride")
 
-    def with_habits(self) -> "Manifest":
+    def with_habits(self) -> Manifest:
         """With the colours and the scaling that the family was trained on, unless it has others."""
         if self.family == "classifier":
             mean, std = list(IMAGENET_MEAN), list(IMAGENET_STD)

@@ -104,19 +104,19 @@ class Lesson:
         given = [self.answers[index] for index in shares.argmax(axis=1)]
         scores = shares.max(axis=1).tolist()
 
-        marks = {answer: Marks() for answer in self.answers}
+        results = {answer: Marks() for answer in self.answers}
         for (answer, _), rows in self._rows.items():
             verdict = _vote([given[row] for row in rows if scores[row] >= min_score])
-            marks[answer].pictures += len(rows)
-            marks[answer].right += verdict == answer
-            marks[answer].wrong += verdict not in (answer, None)
-            marks[answer].unsure += verdict is None
+            results[answer].pictures += len(rows)
+            results[answer].right += verdict == answer
+            results[answer].wrong += verdict not in (answer, None)
+            results[answer].unsure += verdict is None
         mistakes = [
             Mistake(example, answer, score)
             for example, answer, score in zip(self.examples, given, scores, strict=True)
             if answer != example.answer and score >= min_score
         ]
-        return marks, sorted(mistakes, key=lambda mistake: -mistake.score)
+        return results, sorted(mistakes, key=lambda mistake: -mistake.score)
 
     def folds(self) -> NDArray[np.intp]:
         """For each example, its track's fold. A class's tracks are dealt out evenly, rarest first.

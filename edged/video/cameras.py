@@ -15,13 +15,12 @@ from edged.errors import CertificateError, SourceError
 from edged.graph.source import Busy, Capture, Link, Pause, SourceItem
 from edged.video.backlog import Backlog
 from edged.video.clock import CameraClock
-from edged.video.codec import VideoPacket
 from edged.video.connection import LoginError, connect, explain, open_seconds
 from edged.video.decoder import stamp_of
 from edged.video.feed import TICK_SECONDS, Feed
 from edged.video.pins import Pins
 from edged.video.probe import video_stream
-from edged.video.tap import Relay
+from edged.video.tap import Relay, VideoPacket
 
 RETRY_SECONDS = (0.25, 0.5, 1.0, 2.0, 5.0)
 # Cameras commonly lock an address out after five to seven refusals within some minutes.

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol
 
 import av
 from av import VideoCodecContext, VideoFrame
 
 from edged.graph.source import Busy, Decoding, Discarded
 from edged.video.fitting import DECODER_LIMITS, RawFrame
+from edged.video.tap import VideoPacket
 
-VideoPacket: TypeAlias = "av.Packet[Any]"  # generic only in the stubs
 Report = Busy | Decoding | Discarded
 Result = VideoFrame | RawFrame | Report
 

@@ -12,10 +12,10 @@ from av import VideoFrame, VideoStream
 
 from edged.graph.source import Discarded
 from edged.video.clock import MAX_REORDER_FRAMES
-from edged.video.codec import Codec, Report, SoftwareCodec, VideoPacket
+from edged.video.codec import Codec, Report, SoftwareCodec
 from edged.video.fitting import RawFrame
 from edged.video.shape import declared_shape
-from edged.video.tap import Coding
+from edged.video.tap import Coding, VideoPacket
 
 if TYPE_CHECKING:
     from edged.video.hardware.codec import Hardware

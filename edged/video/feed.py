@@ -13,11 +13,11 @@ from edged.config.camera import Camera
 from edged.config.decoder import SOFTWARE
 from edged.graph.source import Busy, Capture, Discarded, SourceItem
 from edged.video.cadence import Cadence
-from edged.video.codec import Report, VideoPacket
+from edged.video.codec import Report
 from edged.video.decoder import Decoded, Decoder
 from edged.video.fitting import Fitter
 from edged.video.sleep import Sleep
-from edged.video.tap import Coded, Coding, Tap
+from edged.video.tap import Coded, Coding, Tap, VideoPacket
 
 if TYPE_CHECKING:
     from edged.video.hardware.codec import Hardware

@@ -15,11 +15,10 @@ from edged.config.camera import Camera
 from edged.errors import SourceError
 from edged.graph.source import Busy, Capture, Link, Pause, SourceItem
 from edged.video.clock import FileClock
-from edged.video.codec import VideoPacket
 from edged.video.decoder import stamp_of
 from edged.video.feed import Feed
 from edged.video.probe import FileInfo, describe, open_file
-from edged.video.tap import Relay
+from edged.video.tap import Relay, VideoPacket
 
 OPEN_SECONDS = 15.0  # a disk may have to spin up
 LENGTH_TOLERANCE = 1.0  # seconds by which a whole file may end before its stated length

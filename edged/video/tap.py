@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from time import time as wall_clock
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import av
 from av import VideoStream
 
 from edged.config.camera import Camera
 from edged.graph.source import Busy, Capture, SourceItem
-from edged.video.codec import VideoPacket
 from edged.video.shape import declared_shape
+
+VideoPacket: TypeAlias = "av.Packet[Any]"  # generic only in the stubs
 
 
 class Coding(NamedTuple):

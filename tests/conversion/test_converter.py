@@ -110,11 +110,11 @@ def test_a_detector_with_its_grid_built_in_keeps_its_size(tmp_path):
 
 @given(st.lists(st.integers(0, 700), min_size=1, max_size=4), st.integers(12, 150))
 def test_samples_are_bounded_and_spread_and_the_held_out_ones_come_later(lengths, count):
-    sieve = Sieve(count, len(lengths))
+    subsampler = Sieve(count, len(lengths))
     for source, length in enumerate(lengths):
         for number in range(length):
-            sieve.offer(str(source), lambda mark=(source, number): np.array(mark))
-    calibration, held_out = sieve.samples()
+            subsampler.offer(str(source), lambda mark=(source, number): np.array(mark))
+    calibration, held_out = subsampler.samples()
     assert len(calibration) + len(held_out) <= count
     for source, length in enumerate(lengths):
         early, late = ([n for s, n in part if s == source] for part in (calibration, held_out))

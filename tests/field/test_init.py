@@ -128,9 +128,9 @@ def test_any_login_comes_back_from_the_config(tmp_path_factory, username, passwo
 )
 def test_memory_is_reserved_for_the_true_shape(tmp_path, stored, told, reserved):
     source = str(squeezed_disc(tmp_path / "a.mp4", stored, 1))
-    sight = look(Camera(source=source), 5)
-    assert str(sight) == told
-    found = Found(Address(None, source, None, None), Stream(source, sight))
+    info = look(Camera(source=source), 5)
+    assert str(info) == told
+    found = Found(Address(None, source, None, None), Stream(source, info))
     path = tmp_path / "edged.yaml"
     path.write_text(Draft({"yard": found}, None, lan=False).text(path))
     assert load_config(path).config.cameras["yard"].max_size == reserved
@@ -141,7 +141,7 @@ def test_the_paths_of_each_make(server, make):
     main, sub = make.paths()
     with publishing(server, {main: MAIN, sub: SUB}):
         found = discover(read_address(at(server)))
-    assert (found.make, found.source.sight.size, found.main.sight.size) == (make.name, SUB, MAIN)
+    assert (found.make, found.source.info.size, found.main.info.size) == (make.name, SUB, MAIN)
     assert (found.source.url, found.main.url) == (server.url(sub[1:]), server.url(main[1:]))
 
 
@@ -172,7 +172,7 @@ def test_a_lone_stream_an_unknown_path_and_none(server):
     with publishing(server, {"stream1": MAIN, "odd": SUB}):
         lone = discover(read_address(at(server)))
         assert (lone.source.url, lone.main) == (server.url("stream1"), None)
-        assert discover(read_address(at(server, "/odd"))).source.sight.size == SUB
+        assert discover(read_address(at(server, "/odd"))).source.info.size == SUB
         with pytest.raises(SourceError, match="no video at any path"):
             discover(read_address(at(server)), "Dahua")
 

@@ -9,6 +9,7 @@ import pytest
 from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED
 from edged.models.files import download, store
+from edged.models.files.cache import cache_directory
 from tests.support.models import serving
 
 WEIGHTS = b"weights" * 100
@@ -40,11 +41,11 @@ def test_the_cache_follows_systemd_and_then_xdg(monkeypatch):
     monkeypatch.setenv("HOME", "/home/installer")
     monkeypatch.setenv("XDG_CACHE_HOME", "/data/cache")
     monkeypatch.setenv("CACHE_DIRECTORY", "/var/cache/edged:/var/cache/other")
-    assert str(store.cache_directory()) == "/var/cache/edged"
+    assert str(cache_directory()) == "/var/cache/edged"
     monkeypatch.delenv("CACHE_DIRECTORY")
-    assert str(store.cache_directory()) == "/data/cache/edged"
+    assert str(cache_directory()) == "/data/cache/edged"
     monkeypatch.delenv("XDG_CACHE_HOME")
-    assert str(store.cache_directory()) == "/home/installer/.cache/edged"
+    assert str(cache_directory()) == "/home/installer/.cache/edged"
 
 
 def test_callers_at_once_share_one_download(cache, publish):

@@ -82,11 +82,11 @@ def test_damaged_pictures_are_named_and_copies_are_one_track(tmp_path, backbone)
     (tmp_path / "a/empty.jpg").touch()
     (tmp_path / "b/copy.png").write_bytes((tmp_path / "b/1.png").read_bytes())
     notes = []
-    lesson = Lesson.read(find_examples(tmp_path, print), backbone, tmp_path, notes.append)
+    dataset = Lesson.read(find_examples(tmp_path, print), backbone, tmp_path, notes.append)
     assert [note.split()[0] for note in notes] == [
         f"{tmp_path}/a/{n}" for n in ("cut.png", "empty.jpg")
     ]
-    marks, _ = lesson.examine(0.5)
+    marks, _ = dataset.examine(0.5)
     assert [(each.pictures, each.tracks) for each in marks.values()] == [(2, 2), (3, 2)]
 
 

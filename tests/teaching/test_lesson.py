@@ -19,18 +19,18 @@ def examples_of(pairs):
 
 def test_real_cars_are_told_from_cats_in_images_held_out(tmp_path, backbone):
     found = find_examples(sort_coco(tmp_path, ["car", "cat"]), print)
-    marks, _ = Lesson.read(found, backbone, tmp_path, print).examine(0.7)
-    assert (marks["car"].tracks, marks["cat"].tracks) == (13, 10)
-    assert all(each.right >= 0.7 * each.tracks and each.wrong <= 1 for each in marks.values())
+    results, _ = Lesson.read(found, backbone, tmp_path, print).examine(0.7)
+    assert (results["car"].tracks, results["cat"].tracks) == (13, 10)
+    assert all(each.right >= 0.7 * each.tracks and each.wrong <= 1 for each in results.values())
 
 
 def test_knowing_the_tracks_by_heart_earns_nothing():
     random = np.random.default_rng(0)
     features = random.normal(size=(60, 64)).repeat(4, axis=0).astype(np.float32)
-    lesson = Lesson(examples_of(("ab"[n // 4 % 2], n // 4) for n in range(240)), features)
-    by_heart = lesson.head().logits(features).argmax(axis=1) == np.arange(240) // 4 % 2
+    dataset = Lesson(examples_of(("ab"[n // 4 % 2], n // 4) for n in range(240)), features)
+    by_heart = dataset.head().logits(features).argmax(axis=1) == np.arange(240) // 4 % 2
     assert by_heart.mean() > 0.9
-    assert sum(each.right for each in lesson.examine(0.5)[0].values()) < 40
+    assert sum(each.right for each in dataset.examine(0.5)[0].values()) < 40
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 12)), max_size=40))

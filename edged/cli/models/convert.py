@@ -118,7 +118,9 @@ def command(
         for original, sampler in zip(originals, samplers, strict=True):
             home = folder.home_of(original, draft)
             home.mkdir(exist_ok=True)
-            samples = {size: sieve.samples() for size, sieve in sampler.sieves.items()}
+            samples = {
+                size: subsampler.samples() for size, subsampler in sampler.subsamplers.items()
+            }
             converter = Converter(original, samples, request.labels_of(original, config), home)
             lines = converter.for_npu(python, precision) if python else converter.for_cpu()
             _report(original, lines, home / f"{original.name}.report.txt")

@@ -7,6 +7,7 @@ import click
 from edged.cli.shared_options import model_dir_option
 from edged.models.catalogue import PUBLISHED
 from edged.models.files import store
+from edged.models.files.cache import cache_directory
 from edged.units import MB
 
 
@@ -22,4 +23,4 @@ def command(model_dir: Path | None) -> None:
         else:
             click.echo(f"  not on this machine; from {model.url}")
     click.echo("motion: moving blobs, needs no file")
-    click.echo(f"Cache: {store.cache_directory()}")
+    click.echo(f"Cache: {cache_directory()}")

@@ -83,24 +83,24 @@ def check_broker(settings: Mqtt, node: str) -> Iterator[Finding]:
 def _check_stream(subject: str, camera: Camera, pins: Pins) -> Iterator[Finding]:
     decoder = chosen(camera.decoder)
 
-    def awaits_decoder(sight: Sight) -> bool:
-        return decoder != SOFTWARE and sight.codec in PARAMETER_SETS and not sight.decoding
+    def awaits_decoder(info: Sight) -> bool:
+        return decoder != SOFTWARE and info.codec in PARAMETER_SETS and not info.decoding
 
-    def enough(sight: Sight) -> bool:
-        told = len(sight.keyframe_times) > 1 or sight.seconds > LONG_KEYFRAME_SECONDS
-        return told and sight.seconds > WATCH_SECONDS and not awaits_decoder(sight)
+    def enough(info: Sight) -> bool:
+        told = len(info.keyframe_times) > 1 or info.seconds > LONG_KEYFRAME_SECONDS
+        return told and info.seconds > WATCH_SECONDS and not awaits_decoder(info)
 
-    sight = look(camera, LOOK_SECONDS, enough, pins)
-    gaps = (b - a for a, b in pairwise([*sight.keyframe_times, *sight.times[-1:]]))
+    info = look(camera, LOOK_SECONDS, enough, pins)
+    gaps = (b - a for a, b in pairwise([*info.keyframe_times, *info.times[-1:]]))
     if not camera.is_file and max(gaps, default=LOOK_SECONDS) > LONG_KEYFRAME_SECONDS:
         mend = "Set the I-frame interval to 1 or 2 s, and turn off H.264+ or a like smart codec."
-        yield warning(subject, f"{sight}; keyframes are rare, so reconnecting is slow", mend)
+        yield warning(subject, f"{info}; keyframes are rare, so reconnecting is slow", mend)
     else:
-        yield ok(subject, str(sight))
+        yield ok(subject, str(info))
     mend = _DECODER_MENDS.get(decoder, "Mend the camera's `decoder`.")
-    if sight.decoding and sight.decoding.problem:
-        yield failure(f"{subject} decoder", sight.decoding.problem, mend)
-    elif sight.decoding:
-        yield ok(f"{subject} decoder", f"{sight.decoding.decoder} agrees with software")
-    elif awaits_decoder(sight):
+    if info.decoding and info.decoding.problem:
+        yield failure(f"{subject} decoder", info.decoding.problem, mend)
+    elif info.decoding:
+        yield ok(f"{subject} decoder", f"{info.decoding.decoder} agrees with software")
+    elif awaits_decoder(info):
         yield warning(f"{subject} decoder", "it gave no picture while it was watched", mend)

@@ -73,8 +73,8 @@ def check_models(config: Config) -> Iterator[Finding]:
     for name, camera in config.cameras.items():
         if model := camera.gate.model:
             backend = candidates(camera.gate.backend, Path(model).suffix.lower())[0]
-            sentry = partial(Sentry, model, camera.gate.wake_on, Placement(backend))
-            yield _tried(f"gate of {name}", f"{Path(model).name} on {backend}", backend, sentry)
+            classifier = partial(Sentry, model, camera.gate.wake_on, Placement(backend))
+            yield _tried(f"gate of {name}", f"{Path(model).name} on {backend}", backend, classifier)
 
 
 def _absent(subject: str, model: str, *, needed: bool) -> Finding:

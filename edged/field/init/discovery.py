@@ -23,7 +23,7 @@ KEYFRAME_SECONDS = 10.0
 
 class Stream(NamedTuple):
     url: str
-    sight: Sight
+    info: Sight
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Found:
     make: str = ""
 
     def __str__(self) -> str:
-        main = f", and for clips {self.main.sight}" if self.main else ""
-        return f"{self.make and f'{self.make} paths: '}{self.source.sight}{main}"
+        main = f", and for clips {self.main.info}" if self.main else ""
+        return f"{self.make and f'{self.make} paths: '}{self.source.info}{main}"
 
 
 def discover(address: Address, make: str | None = None) -> Found:
@@ -72,7 +72,7 @@ def _search(address: Address, makes: list[Make]) -> Found:
         main, sub = make.paths()
         if stream := _try(address, main):
             found = _paired(address, make, stream, sub)
-            if found.main or not stream.sight.size:
+            if found.main or not stream.info.size:
                 return found
             lone = lone or found
     if lone:
@@ -89,9 +89,9 @@ def _paired(address: Address, make: Make, stream: Stream, other_path: str) -> Fo
     """The smaller of two streams is for analysis. Where a size is unknown, the path decides."""
     if other := _try(address, other_path):
         sub, main = (other, stream) if other_path == make.paths()[1] else (stream, other)
-        if 0 < main.sight.pixels < sub.sight.pixels:
+        if 0 < main.info.pixels < sub.info.pixels:
             sub, main = main, sub
-        if not 0 < main.sight.pixels == sub.sight.pixels:
+        if not 0 < main.info.pixels == sub.info.pixels:
             return Found(address, sub, main, make.name)
     return Found(address, stream, None, make.name)
 

@@ -64,20 +64,20 @@ class Draft:
             yield "  # commands: true"
 
     def _camera(self, name: str, found: Found) -> Iterator[str]:
-        address, sight = found.address, found.source.sight
+        address, info = found.address, found.source.info
         stem = re.sub(r"^(?=\d|$)", "CAMERA_", re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_"))
         stem = stem.removesuffix("_")
         yield f"  {to_yaml(name)}:"
-        yield f"    source: {self._url(stem, found.source.url)}  # {sight}"
+        yield f"    source: {self._url(stem, found.source.url)}  # {info}"
         if found.main:
-            yield f"    clip_source: {self._url(stem, found.main.url)}  # {found.main.sight}"
+            yield f"    clip_source: {self._url(stem, found.main.url)}  # {found.main.info}"
         yield from self._login("    ", stem, address.username, address.password)
         if address.fingerprint:
             yield f'    fingerprint: "{address.fingerprint}"  # of its certificate'
-        size, usual = sight.reshaped or sight.size, Camera(source="").max_size
+        size, usual = info.reshaped or info.size, Camera(source="").max_size
         if size and min(size) >= SMALLEST_SIDE and size[0] * size[1] < usual[0] * usual[1]:
             yield f"    max_size: {size[0]}x{size[1]}  # memory is reserved by this"
-        if sight.pixels >= HARDWARE_PIXELS and chosen(AUTO) != SOFTWARE:
+        if info.pixels >= HARDWARE_PIXELS and chosen(AUTO) != SOFTWARE:
             yield f"    decoder: {AUTO}  # the board's video decoder"
         yield "    rules: []  # draw them on the web page; until then, each object is reported"
 

@@ -1,4 +1,4 @@
-"""A panel: the classifiers that answer from one pass of one network."""
+"""The classifiers that answer from one pass of one network."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

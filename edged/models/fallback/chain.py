@@ -44,7 +44,7 @@ class Chain(Generic[Loaded]):
         self._loader = Loader(choices, load, liaison)
         self._liaison = liaison
         self._retry_interval = retry_interval
-        self._standing = msgpack.decode(liaison.kept, type=Standing) if liaison.kept else Standing()
+        self._state = msgpack.decode(liaison.kept, type=Standing) if liaison.kept else Standing()
         first = self._first_rank()
         ranks = range(len(choices))
         self._loaded = self._descend([*ranks[first:], *ranks[:first]])
@@ -52,7 +52,7 @@ class Chain(Generic[Loaded]):
 
     @property
     def choice(self) -> Choice:
-        return self._choices[self._standing.rank]
+        return self._choices[self._state.rank]
 
     def call(self, frame: Frame, work: Callable[[Loaded], Result]) -> Result:
         """If the model fails, the work is repeated once and then goes to the next choice."""
@@ -62,7 +62,7 @@ class Chain(Generic[Loaded]):
         except MODEL_ERRORS:
             frame.count("repeated_calls")
             result = self._falling(work, MODEL_ERRORS)
-        if self._standing.rank:
+        if self._state.rank:
             frame.degrade()
         return result
 
@@ -74,7 +74,7 @@ class Chain(Generic[Loaded]):
         """Load another way from now on. What runs now serves until its successor is ready."""
         self._loader.abandon()
         self._loader.load = load
-        self._loader.begin(self._standing.rank)
+        self._loader.begin(self._state.rank)
 
     def close(self) -> None:
         self._loader.abandon()
@@ -82,17 +82,17 @@ class Chain(Generic[Loaded]):
 
     def _first_rank(self) -> int:
         """A device that stalls is left at once. Any other loss of a worker may be an accident."""
-        standing, fault, now = self._standing, self._liaison.last_fault, time.monotonic()
-        if max(standing.rank, standing.loading or 0) >= len(self._choices):  # files have gone
-            self._standing = Standing()
+        state, fault, now = self._state, self._liaison.last_fault, time.monotonic()
+        if max(state.rank, state.loading or 0) >= len(self._choices):  # files have gone
+            self._state = Standing()
             return 0
-        suspect = standing.rank if standing.loading is None else standing.loading
+        suspect = state.rank if state.loading is None else state.loading
         if fault in LOSSES and suspect + 1 < len(self._choices):
             stalled = fault == "stage_hung" and self._on_device(suspect)
-            if standing.loses_worker(suspect, now) or stalled:
-                standing.causes[suspect] = LOSSES[fault]
-                return max(standing.rank, suspect + 1)
-        return standing.rank
+            if state.loses_worker(suspect, now) or stalled:
+                state.causes[suspect] = LOSSES[fault]
+                return max(state.rank, suspect + 1)
+        return state.rank
 
     def _falling(
         self, work: Callable[[Loaded], Result], errors: tuple[type[Exception], ...]
@@ -101,10 +101,10 @@ class Chain(Generic[Loaded]):
             try:
                 return work(self._loaded)
             except errors as error:
-                rank = self._standing.rank
+                rank = self._state.rank
                 if rank + 1 == len(self._choices):
                     raise
-                self._standing.causes[rank] = _cause(error)
+                self._state.causes[rank] = _cause(error)
                 self._replace(self._descend(range(rank + 1, len(self._choices))))
 
     def _descend(self, ranks: Sequence[int]) -> Loaded:
@@ -130,12 +130,12 @@ class Chain(Generic[Loaded]):
 
     def _climb(self) -> None:
         """Take up what has loaded meanwhile, and try the better choices again when that is due."""
-        standing = self._standing
+        state = self._state
         for rank in self._loader.finished():
             self._collect(rank)
-        if standing.rank and (now := time.monotonic()) >= standing.retry_at:
-            standing.postpone(now)
-            for rank in reversed(range(standing.rank)):
+        if state.rank and (now := time.monotonic()) >= state.retry_at:
+            state.postpone(now)
+            for rank in reversed(range(state.rank)):
                 self._note_loading(rank)
                 self._loader.begin(rank)
 
@@ -144,14 +144,14 @@ class Chain(Generic[Loaded]):
         try:
             loaded = self._take(rank)
         except Exception as error:
-            if rank >= self._standing.rank:
-                role = "The fallback" if rank > self._standing.rank else "With the new config,"
+            if rank >= self._state.rank:
+                role = "The fallback" if rank > self._state.rank else "With the new config,"
                 log.warning("%s", warning := f"{role} {choice} cannot load: {_cause(error)}")
                 self._liaison.warn(str(choice), warning)
             self._show()
             return
         self._liaison.warn(str(choice), None)
-        if rank <= self._standing.rank:
+        if rank <= self._state.rank:
             self._move_to(rank)
             self._replace(loaded)
         else:
@@ -160,7 +160,7 @@ class Chain(Generic[Loaded]):
 
     def _rehearse(self) -> None:
         """Load the CPU's fallback once, so that it is prepared, or found wanting, in good time."""
-        later = range(self._standing.rank + 1, len(self._choices))
+        later = range(self._state.rank + 1, len(self._choices))
         if rank := next((rank for rank in later if not self._on_device(rank)), None):
             self._loader.begin(rank)
 
@@ -168,7 +168,7 @@ class Chain(Generic[Loaded]):
         try:
             return self._loader.take(rank, seconds)
         except Exception as error:
-            self._standing.causes[rank] = _cause(error)
+            self._state.causes[rank] = _cause(error)
             raise
         finally:
             self._note_loading(None)
@@ -179,9 +179,9 @@ class Chain(Generic[Loaded]):
             old.close()
 
     def _move_to(self, rank: int) -> None:
-        before = self._standing.rank
-        self._standing.move(rank, time.monotonic(), self._retry_interval)
-        self._liaison.keep(msgpack.encode(self._standing))
+        before = self._state.rank
+        self._state.move(rank, time.monotonic(), self._retry_interval)
+        self._liaison.keep(msgpack.encode(self._state))
         self._show()
         names = {"running": str(self.choice), "instead_of": str(self._choices[before])}
         if rank > before:
@@ -190,8 +190,8 @@ class Chain(Generic[Loaded]):
             self._liaison.announce("recovered", f"{self.choice} runs now.", **names)
 
     def _note_loading(self, rank: int | None) -> None:
-        self._standing.loading = rank if rank is not None and self._on_device(rank) else None
-        self._liaison.keep(msgpack.encode(self._standing))
+        self._state.loading = rank if rank is not None and self._on_device(rank) else None
+        self._liaison.keep(msgpack.encode(self._state))
 
     def _on_device(self, rank: int) -> bool:
         return self._choices[rank].placement.backend != CPU
@@ -199,14 +199,14 @@ class Chain(Generic[Loaded]):
     def _show(self) -> None:
         self._liaison.show("model", Path(self.choice.model).name)
         self._liaison.show("backend", self.choice.placement.backend)
-        self._liaison.show("fallback", self._standing.rank > 0)
-        self._liaison.warn("fallback", self._report() if self._standing.rank else None)
+        self._liaison.show("fallback", self._state.rank > 0)
+        self._liaison.warn("fallback", self._report() if self._state.rank else None)
 
     def _report(self) -> str:
-        return f"Fell back to {self.choice}. {self._causes(self._standing.rank)}"
+        return f"Fell back to {self.choice}. {self._causes(self._state.rank)}"
 
     def _causes(self, count: int) -> str:
-        causes = self._standing.causes
+        causes = self._state.causes
         return " ".join(f"{self._choices[n]}: {causes[n]}." for n in range(count) if n in causes)
 
 

@@ -10,11 +10,9 @@ from pathlib import Path
 
 from edged.errors import ModelError, ModelUnavailableError
 from edged.models.catalogue import PUBLISHED, Published
-from edged.models.files.cache import cache_directory, locked, readable_caches
+from edged.models.files.cache import locked, readable_caches
 from edged.units import GB, MB
 from edged.whole_file import open_whole
-
-__all__ = ["cache_directory", "content_digest", "find", "import_file", "locate"]
 
 MAX_MODEL_BYTES = GB
 REMEMBER_ABOVE_BYTES = 8 * MB  # hashing less than this takes no time worth saving

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from time import process_time
 
 import numpy as np
 from msgspec.structs import replace
@@ -49,7 +49,7 @@ def moments(config: Config, start: float, stop: float) -> Iterator[Moment]:
 
 @dataclass
 class Record:
-    """What a rehearsal cost, and saw."""
+    """What a simulation cost, and saw."""
 
     frames: int = 0
     looks: int = 0
@@ -78,12 +78,12 @@ class Rehearsal:
     def play(self, moment: Moment) -> None:
         gate, detect, track = self._stages
         record, frame = self.record, moment.frame()
-        started = time.process_time()
+        started = process_time()
         activity = gate.process(frame, tracks=self._tracks)
-        gated = time.process_time()
+        gated = process_time()
         found = activity and detect.process(frame, activity=activity, tracks=self._tracks)
         record.gate_seconds += gated - started
-        record.detector_seconds += time.process_time() - gated
+        record.detector_seconds += process_time() - gated
         record.frames += 1
         record.looks += found is not None and len(found.searched) > 0
         self._tracks = tracks = track.process(frame, detections=found)

@@ -46,15 +46,15 @@ def ask_teacher(config: Config, moments: Iterable[Moment]) -> Truth:
     thorough = replace(camera.gate.unlearned(), check_interval=SWEEP_SECONDS)
     samples: list[Sample] = []
     step = 1
-    with contextlib.closing(Rehearsal(config, thorough)) as rehearsal:
+    with contextlib.closing(Rehearsal(config, thorough)) as simulation:
         for count, moment in enumerate(moments):
-            rehearsal.play(moment)
+            simulation.play(moment)
             if count % step == 0:
                 pixels = moment.picture.bgr(size=(SIDE, SIDE))
                 samples.append(Sample(moment.capture.time, moment.capture.size, pixels))
             if len(samples) > MAX_SAMPLES:
                 samples, step = samples[::2], step * 2
-    return Truth(rehearsal.record, _movers(rehearsal.record), samples)
+    return Truth(simulation.record, _movers(simulation.record), samples)
 
 
 def _movers(record: Record) -> set[int]:

@@ -38,10 +38,10 @@ def try_gates(
         }
         turns = deque(rehearsals.values())
         for moment in moments:
-            for rehearsal in turns:
-                rehearsal.play(moment)
+            for simulation in turns:
+                simulation.play(moment)
             turns.rotate()  # whoever goes first pays for fetching the picture from memory
-    return {name: judge(rehearsal.record, truth) for name, rehearsal in rehearsals.items()}
+    return {name: judge(simulation.record, truth) for name, simulation in rehearsals.items()}
 
 
 def judge(record: Record, truth: Truth) -> Outcome:

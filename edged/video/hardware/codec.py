@@ -13,7 +13,7 @@ from edged.config.camera import Aspect
 from edged.config.decoder import PRESETS, SOFTWARE
 from edged.graph.source import Busy, Decoding
 from edged.units import MB
-from edged.video.codec import Result, SoftwareCodec, VideoPacket
+from edged.video.codec import Result, SoftwareCodec
 from edged.video.fitting import RawFrame, Size, fit_size
 from edged.video.hardware.annexb import PARAMETER_SETS, AnnexB
 from edged.video.hardware.child import ChildError
@@ -21,7 +21,7 @@ from edged.video.hardware.ffmpeg import HELP_SECONDS
 from edged.video.hardware.layout import Reference
 from edged.video.hardware.offload import Offload, Source
 from edged.video.shape import pixel_shape, true_size
-from edged.video.tap import Coding
+from edged.video.tap import Coding, VideoPacket
 
 RETRY_SECONDS = (30.0, 120.0, 600.0)
 STEADY_SECONDS = 600.0  # a child that worked for this long starts the backoff afresh
