@@ -11,7 +11,6 @@ import math
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,7 +18,7 @@ import msgspec
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
 from edged.daemon.cover import SOURCES, UNSAVED, describe_cover
 from edged.daemon.runtime_dir import RuntimeDir
-from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
+from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
 from edged.errors import EdgedError
 from edged.graph.order import Order
 from edged.vision.rules.rulebook import DEFAULT_RULE
@@ -78,12 +77,12 @@ class Arming:
     def __init__(
         self,
         config: Config,
-        state_dir: Path,
+        files: StateFiles,
         note: Callable[..., None] = lambda *_, **__: None,
         runtime_dir: RuntimeDir | None = None,
     ) -> None:
         self._mark = _Mark(runtime_dir)
-        self._file = StateFile(state_dir / FILE_NAME, never_stale=True)
+        self._file = files.open(FILE_NAME, never_stale=True)
         self._note = note
         self._doubt: str | None = None
         self._stored = self._read()
@@ -184,10 +183,6 @@ class Arming:
             self._settled_at = time.monotonic()
             self._mark.clear()
         self._file.save(self._stored)
-
-    def save_again(self) -> None:
-        """The file may have been deleted."""
-        self._file.unsaved = True
 
     def order(self, camera: str) -> Order | None:
         return self._standing(camera).order

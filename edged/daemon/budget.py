@@ -13,17 +13,17 @@ from edged.config.decoder import SOFTWARE
 from edged.daemon.plan import Plan
 from edged.errors import ConfigError
 from edged.models.memory import estimate_bytes
+from edged.units import MB
 
-MB = 1 << 20
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 # Proportional set size on x86-64, from `python -m benchmarks.speed`.
-SUPERVISOR_AND_LIBRARIES = 90 * MB
-PER_PROCESS = 8 * MB
+SUPERVISOR_AND_LIBRARIES = 94 * MB
+PER_PROCESS = 8_400_000
 DECODER_BYTES_PER_PIXEL = 11  # for H.265; H.264 takes about 7
 # Of ffmpeg 5.1 and GStreamer 1.22, beside their pictures.
-DECODER_LIBRARIES = 40 * MB
-PER_DECODER_CHILD = 15 * MB
+DECODER_LIBRARIES = 42 * MB
+PER_DECODER_CHILD = 16 * MB
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import logging
 import math
-from pathlib import Path
 
 import msgspec
 
 from edged.daemon.plan import Plan
-from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
+from edged.daemon.state_file import UNREADABLE, StateFile, StateFiles, Versioned
 from edged.runtime.dispatcher import Dispatcher
 from edged.stages.per_camera import view_of
 
@@ -32,20 +31,20 @@ class _Stored(Versioned):
 class _NodeFile:
     """Each node has its own, so that small and frequent news rewrites nothing large."""
 
-    def __init__(self, path: Path) -> None:
-        self.file, self.stored = StateFile(path), _Stored(LEARNED_VERSION)
+    def __init__(self, file: StateFile) -> None:
+        self.file, self.stored = file, _Stored(LEARNED_VERSION)
         self.saved_at, self.due_at = -math.inf, math.inf
         try:
             self.stored = self.file.read(self.stored)
         except UNREADABLE as error:
-            log.warning("%s cannot be read, so what it held starts afresh: %s", path, error)
+            log.warning("%s cannot be read, so what it held starts afresh: %s", file.path, error)
 
 
 class Learned:
-    def __init__(self, state_dir: Path, plan: Plan, dispatcher: Dispatcher) -> None:
+    def __init__(self, files: StateFiles, plan: Plan, dispatcher: Dispatcher) -> None:
         self._lanes = dispatcher.lanes
         self._nodes = {
-            node: _NodeFile(state_dir / f"learned-{node.replace('/', '.')}.json")
+            node: _NodeFile(files.open(f"learned-{node.replace('/', '.')}.json"))
             for node in plan.graph.nodes
         }
         for node, kept in self._nodes.items():
@@ -69,10 +68,6 @@ class Learned:
                 self._gather(plan, node)
                 kept.saved_at, kept.due_at = now, math.inf
             kept.file.save(kept.stored)
-
-    def save_again(self) -> None:
-        for kept in self._nodes.values():
-            kept.file.unsaved = bool(kept.stored.cameras)
 
     def close(self, plan: Plan) -> None:
         for node, kept in self._nodes.items():

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from edged.errors import PassingError
 from edged.transport.ring import Ring, RingLayout, reserve
+from edged.units import MB
 
 
 class Pool:
@@ -29,7 +30,7 @@ class Pool:
                 for descriptor, _ in fresh.values():
                     os.close(descriptor)
                 raise PassingError(
-                    f"cannot reserve {layout.total_bytes >> 20} MB for camera {camera}: "
+                    f"cannot reserve {layout.total_bytes // MB} MB for camera {camera}: "
                     f"{error.strerror}. Lower its `max_size` or `slots`."
                 ) from error
         for camera in fresh:

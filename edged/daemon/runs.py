@@ -7,9 +7,8 @@ import os
 import time
 from collections.abc import Callable
 from importlib import metadata
-from pathlib import Path
 
-from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
+from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
 from edged.evidence.age import boot_id
 from edged.graph.events import timestamp
 from edged.vision.rules.schedule import is_plausible
@@ -26,8 +25,8 @@ class _Run(Versioned):
 
 
 class Runs:
-    def __init__(self, state_dir: Path, note: Callable[..., None]) -> None:
-        self._file = StateFile(state_dir / FILE_NAME, never_stale=True)
+    def __init__(self, files: StateFiles, note: Callable[..., None]) -> None:
+        self._file = files.open(FILE_NAME, never_stale=True)
         self._note = note
         self._run = _Run(RUN_VERSION, running=True, boot=boot_id())
         self._alive_due = 0.0
@@ -42,9 +41,6 @@ class Runs:
             self._alive_due = now + ALIVE_INTERVAL_S
             self._run.alive_at, self._file.unsaved = time.time(), True
         self._file.save(self._run)
-
-    def save_again(self) -> None:
-        self._file.unsaved = True
 
     def end(self, source: str, message: str) -> None:
         self._note("stopped", None, source=source, message=message)

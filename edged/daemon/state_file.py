@@ -1,4 +1,4 @@
-"""A small JSON file in the state directory, written whole and without holding up any frame."""
+"""Small JSON files in the state directory, written whole and without holding up any frame."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from edged.whole_file import sync_folder
+from edged.whole_file import open_whole, sync_folder
 
 
 class Versioned(msgspec.Struct):
@@ -29,6 +29,8 @@ class StateFile:
         self._never_stale = never_stale
         self.unsaved = False
         """Set by whoever changes the content."""
+        self.stored = False
+        """Whether the disk has held it, or should have."""
         self.error: str | None = None
         """Why the last write failed, if it did."""
         self._writer = ThreadPoolExecutor(1)
@@ -49,6 +51,7 @@ class StateFile:
             data = self.path.read_bytes()
         except FileNotFoundError:
             return blank
+        self.stored = True
         if msgspec.json.decode(data, type=Versioned).version > blank.version:
             raise ValueError("it is from a newer edged")
         return msgspec.json.decode(data, type=type(blank))
@@ -65,25 +68,43 @@ class StateFile:
         self._writer.shutdown()
 
     def _write(self, data: bytes) -> None:
+        self.stored = True
         try:
             try:
-                _write_through(self._draft, data)
-                self._draft.replace(self.path)
+                with open_whole(self.path, draft=self._draft) as file:
+                    file.write(data)
             except OSError:
                 if not self._never_stale:
                     raise
-                # On a full disk this takes the old content's room, or at least empties the file.
-                _write_through(self.path, data)
-                with contextlib.suppress(OSError):
-                    self._draft.unlink()
-            sync_folder(self.path.parent)
+                self._overwrite(data)
             self.error = None
         except OSError as error:
             self.error, self.unsaved = f"{self.path}: {error.strerror}", True
 
+    def _overwrite(self, data: bytes) -> None:
+        """On a full disk this takes the old content's room, or at least empties the file."""
+        with self.path.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(OSError):
+            self._draft.unlink()
+        sync_folder(self.path.parent)
 
-def _write_through(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+
+class StateFiles:
+    """All that the supervisor keeps in the state directory."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+        self._files: list[StateFile] = []
+
+    def open(self, name: str, *, never_stale: bool = False) -> StateFile:
+        self._files.append(file := StateFile(self._state_dir / name, never_stale=never_stale))
+        return file
+
+    def save_again(self) -> None:
+        """The directory was deleted, or has become writable."""
+        for file in self._files:
+            if file.stored:
+                file.unsaved = True

@@ -34,6 +34,7 @@ from edged.daemon.roles.publish import PublishHandle
 from edged.daemon.runs import Runs
 from edged.daemon.runtime_dir import RuntimeDir
 from edged.daemon.state_dir import Claim
+from edged.daemon.state_file import StateFiles
 from edged.daemon.status import build_status
 from edged.daemon.zone_note import ZoneNote
 from edged.errors import ConfigError, EdgedError, SourceError
@@ -68,6 +69,7 @@ class Supervisor:
         resources: contextlib.ExitStack,
     ) -> None:
         state_dir = claim.path
+        files = self._files = StateFiles(state_dir)
         self._load = load
         self._started_at = time.monotonic()
         self._notifier = Notifier()
@@ -97,18 +99,18 @@ class Supervisor:
         workers.loop.watch(control.fileno(), control.serve)
         self._router: EventRouter = EventRouter(plan, state_dir, runtime_dir, workers, observer)
         router = self._router
-        self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(state_dir)))
+        self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(files)))
         self._publisher: PublishHandle = router.publisher
         workers.on_standstill = self._on_standstill
-        self._runs = resources.enter_context(contextlib.closing(Runs(state_dir, router.note)))
-        arming = Arming(plan.config, state_dir, router.note, runtime_dir)
+        self._runs = resources.enter_context(contextlib.closing(Runs(files, router.note)))
+        arming = Arming(plan.config, files, router.note, runtime_dir)
         self._arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
             live=True,
             on_event=router.take_event,
             on_finished=lambda job: router.take_frame(Finished(job, plan.graph, pool)),
         )
-        self._learned = Learned(state_dir, plan, dispatcher)
+        self._learned = Learned(files, plan, dispatcher)
         self._pipeline = Pipeline(plan, dispatcher, pool, workers, router.hand_over)
         resources.callback(lambda: self._learned.close(self._pipeline.plan))
         router.auxiliary.arrange_clips(plan.config, self._pipeline.ingests)
@@ -161,11 +163,8 @@ class Supervisor:
     def _review(self, now: float) -> None:
         """Tell the broker and systemd how things stand."""
         self._workers.notice_standstill()
-        if self._control.renew():  # the state directory was deleted, or has become writable
-            self._arming.save_again()
-            self._runs.save_again()
-            self._zone_note.save_again()
-            self._learned.save_again()
+        if self._control.renew():
+            self._files.save_again()
         self._control.serve()
         self._runs.review(now)
         self._zone_note.follow(self._pipeline.plan.config.timezone)

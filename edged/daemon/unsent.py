@@ -10,6 +10,7 @@ import msgspec
 from edged.daemon.runtime_dir import RuntimeDir
 from edged.graph.events import Event
 from edged.outputs.payload import encode
+from edged.whole_file import open_whole
 
 FILE_NAME = "unsent.jsonl"
 UNSENT_VERSION = 1
@@ -49,9 +50,8 @@ class Unsent:
 
     def _read(self, data: bytes) -> None:
         for text in data.splitlines():
-            with contextlib.suppress(
-                ValueError, msgspec.DecodeError
-            ):  # a kill may have cut it short
+            # A kill may have cut it short.
+            with contextlib.suppress(ValueError, msgspec.DecodeError):
                 line = msgspec.json.decode(text, type=_Line)
                 if line.event:
                     self.events[line.event["id"]] = line.event
@@ -71,9 +71,8 @@ class Unsent:
         try:
             path = self._folder.file(FILE_NAME)
             if self.events:
-                draft = path.with_suffix(".new")
-                draft.write_bytes(b"".join(map(_event_line, self.events.values())))
-                draft.replace(path)
+                with open_whole(path, draft=path.with_suffix(".new"), sync=False) as file:
+                    file.writelines(map(_event_line, self.events.values()))
             else:
                 path.unlink(missing_ok=True)
         except OSError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError
 
 from edged.config.local_time import zone_of
-from edged.daemon.state_file import UNREADABLE, StateFile, Versioned
+from edged.daemon.state_file import UNREADABLE, StateFile, StateFiles, Versioned
 
 NOTE_FILE = "timezone.json"
 
@@ -19,24 +19,25 @@ class _Note(Versioned):
 class ZoneNote:
     """The supervisor alone writes it, and only when the zone has changed."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self._file = StateFile(state_dir / NOTE_FILE)
-        self._note = _Note(1, noted_zone(state_dir))
+    def __init__(self, files: StateFiles) -> None:
+        self._file = files.open(NOTE_FILE)
+        self._note = _Note(1, _read_zone(self._file))
 
     def follow(self, timezone: str | None) -> None:
         if timezone != self._note.timezone:
             self._note, self._file.unsaved = _Note(1, timezone), True
         self._file.save(self._note)
 
-    def save_again(self) -> None:
-        self._file.unsaved |= self._note.timezone is not None
-
     def close(self) -> None:
         self._file.close(self._note)
 
 
 def noted_zone(state_dir: Path) -> str | None:
+    return _read_zone(StateFile(state_dir / NOTE_FILE))
+
+
+def _read_zone(file: StateFile) -> str | None:
     with contextlib.suppress(*UNREADABLE, ZoneInfoNotFoundError):
-        name = StateFile(state_dir / NOTE_FILE).read(_Note(1)).timezone
+        name = file.read(_Note(1)).timezone
         return name if zone_of(name) else None
     return None

@@ -67,7 +67,7 @@ class Logins:
 
     def _write(self, expiries: dict[str, float]) -> None:
         try:
-            write_whole(self._path, msgspec.json.encode(_Stored(VERSION, expiries)).decode(), 0o600)
+            write_whole(self._path, msgspec.json.encode(_Stored(VERSION, expiries)), 0o600)
         except OSError as error:
             log.warning("logins will not outlast a restart: %s: %s", self._path, error.strerror)
             with contextlib.suppress(OSError):

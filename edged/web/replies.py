@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ async def read_body(request: web.Request, kind: type[Body]) -> Body:
     except web.RequestPayloadError:
         raise RefusalError(400, "the body is broken") from None
     try:
-        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=kind)
+        return msgspec.json.decode(body.decode(json.detect_encoding(body)), type=kind)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise RefusalError(400, f"the body cannot be used: {error}") from None
 

@@ -14,6 +14,7 @@ from edged.config.rules import DatedHours, Schedule, WeeklyHours
 from edged.config.schema import Config
 from edged.daemon.arming import FILE_NAME, Arming
 from edged.daemon.control import ask
+from edged.daemon.state_file import StateFiles
 from edged.errors import EdgedError
 from edged.graph.order import Order
 from edged.vision.rules.object import ObjectRule
@@ -75,18 +76,18 @@ def states(arming, seconds_later=0):
 
 
 def test_an_exit_delay_survives_a_restart_and_leaves_armed_cameras_armed(tmp_path):
-    arming = Arming(CONFIG, tmp_path)
+    arming = Arming(CONFIG, StateFiles(tmp_path))
     arming.command(False, "front", None)
     arming.command(True, None, 600)
     arming.close()
-    arming = Arming(CONFIG, tmp_path)
+    arming = Arming(CONFIG, StateFiles(tmp_path))
     assert states(arming) == [False, True]
     assert 500 < arming.describe("front", time.monotonic())["arming_in"] <= 600
     assert states(arming, 601) == [True, True]
 
 
 def test_disarming_cancels_an_exit_delay(tmp_path):
-    arming = Arming(CONFIG, tmp_path)
+    arming = Arming(CONFIG, StateFiles(tmp_path))
     arming.command(False, None, None)
     arming.command(True, None, 30)
     arming.command(False, "back", None)
@@ -100,14 +101,14 @@ def test_an_order_that_has_lapsed_does_not_silence_a_later_rule(tmp_path):
 
     order = {"armed": False, "since": time.time() - 2 * 86400}
     (tmp_path / FILE_NAME).write_text(json.dumps({"version": 1, "node": {"order": order}}))
-    Arming(config(NIGHTS), tmp_path).close()
-    assert states(Arming(config(None), tmp_path)) == [True, False]
+    Arming(config(NIGHTS), StateFiles(tmp_path)).close()
+    assert states(Arming(config(None), StateFiles(tmp_path))) == [True, False]
 
 
 @pytest.mark.parametrize("content", ["", '{"version": 2}', "[1]"])
 def test_an_unreadable_file_leaves_the_rules_armed_and_says_so(tmp_path, content):
     (tmp_path / FILE_NAME).write_text(content)
-    arming = Arming(CONFIG, tmp_path)
+    arming = Arming(CONFIG, StateFiles(tmp_path))
     assert states(arming) == [True, True]
     assert FILE_NAME in arming.warning
 
@@ -115,7 +116,7 @@ def test_an_unreadable_file_leaves_the_rules_armed_and_says_so(tmp_path, content
 def test_a_file_of_version_1_opens(tmp_path):
     stored = '{"version":1,"node":{},"cameras":{"back":{"order":{"armed":false,"since":1.79e9}}}}'
     (tmp_path / FILE_NAME).write_text(stored)
-    assert states(Arming(CONFIG, tmp_path)) == [True, False]
+    assert states(Arming(CONFIG, StateFiles(tmp_path))) == [True, False]
 
 
 def test_a_disarmed_camera_counts_and_is_silent_also_after_a_restart(tmp_path, start):

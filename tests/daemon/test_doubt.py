@@ -13,6 +13,7 @@ from edged.config.rules import Schedule, WeeklyHours
 from edged.config.schema import Config
 from edged.daemon import state_file
 from edged.daemon.arming import FILE_NAME, Arming
+from edged.daemon.state_file import StateFiles
 from edged.vision.rules.object import ObjectRule
 from tests.daemon.test_arming import ZONE, at
 
@@ -34,7 +35,9 @@ def notes():
 def boot(tmp_path, notes):
     def boot(*rules):
         config = Config(cameras={"yard": Camera(source="a.mp4", rules=list(rules))}, timezone=ZONE)
-        return Arming(config, tmp_path, lambda kind, _, source, **__: notes.append((kind, source)))
+        return Arming(
+            config, StateFiles(tmp_path), lambda kind, _, source, **__: notes.append((kind, source))
+        )
 
     return boot
 
@@ -92,18 +95,25 @@ def test_an_order_to_arm_outlasts_the_setting_of_the_clock(boot, set_clock, cloc
 
 @pytest.mark.parametrize("room_in_the_old_file", [True, False])
 def test_arming_on_a_full_disk_comes_back_armed(boot, set_clock, monkeypatch, room_in_the_old_file):
-    def write(path, data):
-        if room_in_the_old_file and path.name == FILE_NAME:
-            return path.write_bytes(data)
-        path.write_bytes(b"")
+    def fail():
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def open_whole(_path, draft):
+        draft.write_bytes(b"")
+        fail()
+
+    def empty_and_fail(file, _data):
+        file.path.write_bytes(b"")
+        fail()
 
     set_clock("2030-03-01 12:00")
     arming = boot(NIGHT, ALWAYS)
     arming.command(False, None, None)
     arming.close()
     with monkeypatch.context() as patch:
-        patch.setattr(state_file, "_write_through", write)
+        patch.setattr(state_file, "open_whole", open_whole)
+        if not room_in_the_old_file:
+            patch.setattr(state_file.StateFile, "_overwrite", empty_and_fail)
         arming = boot(NIGHT, ALWAYS)
         arming.command(True, None, None)
         arming.close()

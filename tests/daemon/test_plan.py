@@ -4,9 +4,10 @@ import pytest
 
 from edged.config.load import load_config
 from edged.daemon import budget
-from edged.daemon.budget import MB, Budget, available_bytes
+from edged.daemon.budget import Budget, available_bytes
 from edged.daemon.plan import make_plan
 from edged.errors import ConfigError
+from edged.units import MB
 
 CAMERA = "cameras: {yard: {source: yard.mp4}}\n"
 TOY = "tests.support.toy_stages"

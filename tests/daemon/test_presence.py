@@ -1,6 +1,7 @@
+from edged.backoff import Backoff
 from edged.config.camera import Camera
-from edged.daemon.backoff import OPEN_CIRCUIT_S, Backoff
 from edged.daemon.presence import Presence
+from edged.daemon.process.handle import RESTART_WAITS_S, STABLE_S
 
 CAMERA = Camera(source="rtsp://127.0.0.1/x")
 
@@ -37,9 +38,9 @@ def test_waiting_for_a_keyframe_is_not_offline_unless_none_ever_comes():
     assert [kind for _, kind in events_of(("waiting", 600))] == ["camera_offline"]
 
 
-def test_restarts_slow_down_until_the_circuit_opens_and_a_stable_run_closes_it():
-    backoff = Backoff()
-    delays = [backoff.next_delay(ran_seconds=0.1) for _ in range(10)]
+def test_restarts_slow_down_until_the_at_longests_and_a_stable_run_closes_it():
+    backoff = Backoff(RESTART_WAITS_S, steady=STABLE_S)
+    delays = [backoff.next_wait(worked=0.1) for _ in range(10)]
     assert delays == sorted(delays)
-    assert (backoff.circuit_open, delays[-1]) == (True, OPEN_CIRCUIT_S)
-    assert (backoff.next_delay(ran_seconds=60), backoff.circuit_open) == (delays[0], False)
+    assert (backoff.at_longest, delays[-1]) == (True, 30)
+    assert (backoff.next_wait(worked=60), backoff.at_longest) == (delays[0], False)

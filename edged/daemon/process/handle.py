@@ -18,8 +18,8 @@ from typing import Any, ClassVar
 import msgspec
 import psutil
 
+from edged.backoff import Backoff
 from edged.daemon import logs
-from edged.daemon.backoff import STABLE_S, WAITS_S, Backoff
 from edged.daemon.control import Commands, carry_out
 from edged.daemon.plan import Policy
 from edged.daemon.process.heartbeat import BEAT_INTERVAL_S, Heartbeat
@@ -46,6 +46,13 @@ from edged.graph.events import Event
 from edged.transport.channel import Channel, ChannelClosedError
 
 log = logging.getLogger(__name__)
+
+# Quick at first, since most deaths happen once. With the last wait the circuit is open.
+RESTART_WAITS_S = (0.05, 0.05, 0.1, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 30.0)
+# A worker that worked this long died of something new.
+STABLE_S = 5.0
+# For a worker that cannot start for now.
+START_WAITS_S = (2.0, 5.0, 10.0, 30.0)
 
 
 @dataclass(frozen=True)
@@ -164,14 +171,18 @@ class WorkerHandle(ABC):
         self.ready_at: float | None = None
         self.relaunch_at = math.inf
         self.ever_ready = False
-        self.refusals = 0
-        """Starts in a row that it gave up, for a cause that the daemon waits out."""
         self.excused_at = 0.0
         self._services = services
         self._channel: Channel[object] | None = None
-        self._backoff = Backoff()
+        self._restart_backoff = Backoff(RESTART_WAITS_S, steady=STABLE_S)
+        self._start_backoff = Backoff(START_WAITS_S)
         self._heard_at = 0.0
         self._quiet_limit = 0.0
+
+    @property
+    def refusals(self) -> int:
+        """Starts in a row that it gave up, for a cause that the daemon waits out."""
+        return self._start_backoff.failures
 
     @property
     def optional(self) -> bool:
@@ -257,7 +268,7 @@ class WorkerHandle(ABC):
         )
 
     def keeps_dying(self, now: float) -> bool:
-        return self._backoff.circuit_open and self._seconds_worked(now) < STABLE_S
+        return self._restart_backoff.at_longest and self._seconds_worked(now) < STABLE_S
 
     def kill_if_hung(self, now: float) -> None:
         if self.state is WorkerState.STARTING and not self._suspended():
@@ -292,12 +303,13 @@ class WorkerHandle(ABC):
             self.fault = WorkerFault("stage_died", _describe_exit(exit_code))
         refused_at_once = self.fault.exit_code is not None and not self.ever_ready
         if was_starting and (self.fault.passing or (self.optional and refused_at_once)):
-            self.relaunch_at = now + WAITS_S[min(self.refusals, len(WAITS_S) - 1)]
-            self.state, self.refusals = WorkerState.WAITING, self.refusals + 1
+            self.relaunch_at = now + self._start_backoff.next_wait()
+            self.state = WorkerState.WAITING
         else:
-            self.relaunch_at, self.refusals = now + self._backoff.next_delay(worked), 0
+            self._start_backoff.reset()
+            self.relaunch_at = now + self._restart_backoff.next_wait(worked)
             self.state = (
-                WorkerState.BROKEN if self._backoff.circuit_open else WorkerState.RESTARTING
+                WorkerState.BROKEN if self._restart_backoff.at_longest else WorkerState.RESTARTING
             )
         self._services.on_fault(self, self.fault)
 
@@ -363,7 +375,8 @@ class WorkerHandle(ABC):
         elif not isinstance(message, Ready):
             self._on_message(message)
         elif self.state is WorkerState.STARTING:
-            self.state, self.ever_ready, self.refusals = WorkerState.RUNNING, True, 0
+            self.state, self.ever_ready = WorkerState.RUNNING, True
+            self._start_backoff.reset()
             self.ready_at = self._heard_at = time.monotonic()
             self._quiet_limit = BEAT_INTERVAL_S + self.policy.frame_timeout
             self._on_ready()
