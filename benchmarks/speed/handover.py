@@ -101,8 +101,8 @@ def _read_ring(end: socket.socket, layout: RingLayout) -> None:
     ring = Ring(socket.recv_fds(end, 1, 1)[1][0], layout)
     channel: Channel[Task] = Channel(end, Task)
     while True:
-        stamp = channel.receive()[0].stamp
-        picture = Picture.over(ring.slot(stamp.slot), *stamp.size)
+        ref = channel.receive()[0].ref
+        picture = Picture.over(ring.slot(ref.slot), *ref.size)
         channel.send(Reply(Outcome.DONE, items=int(picture.y[0, 0])))
 
 

@@ -79,8 +79,8 @@ def command(
 
         def observe(frame: Finished) -> bool:
             detections, tracks = frame.result(Detections), frame.result(Tracks)
-            if detections and tracks and frame.stamp.has_pixels:
-                collector.look(frame.stamp.camera, frame.picture, detections, tracks)
+            if detections and tracks and frame.ref.has_pixels:
+                collector.look(frame.ref.camera, frame.picture, detections, tracks)
                 progress.update(collector.saved.total() - progress.n)
             return not collector.full
 

@@ -69,7 +69,7 @@ def command(loop: bool, output: Path, model_dir: Path | None, detector: str | No
         with Recorder(config.cameras, {CAMERA: FPS}, render=output) as recorder:
 
             def observe(frame: Finished) -> None:
-                if frame.stamp.time < SECONDS:
+                if frame.ref.time < SECONDS:
                     recorder.write(frame)
                 elif not loop:
                     signal.raise_signal(signal.SIGTERM)

@@ -63,7 +63,7 @@ def command(
     with tqdm(unit=" frames", disable=None, leave=False) as progress:
 
         def observe(frame: Finished) -> None:
-            runs[frame.stamp.camera].take(frame)
+            runs[frame.ref.camera].take(frame)
             progress.update()
 
         replay(loaded.replace(cameras=cameras), "pipeline", observe)
@@ -87,14 +87,14 @@ class _Run:
         self._size = (0, 0)
 
     def take(self, frame: Finished) -> None:
-        stamp = frame.stamp
-        if stamp.number <= self._last_labelled:
-            tracks = frame.result(Tracks) or Tracks(stamp.time, stamp.size, [])
-            rows = self._rows.take(stamp.number, stamp.source_size, tracks)
-            self._frames[stamp.number] = list(rows)
-            self._times[stamp.number] = stamp.time
+        ref = frame.ref
+        if ref.number <= self._last_labelled:
+            tracks = frame.result(Tracks) or Tracks(ref.time, ref.size, [])
+            rows = self._rows.take(ref.number, ref.source_size, tracks)
+            self._frames[ref.number] = list(rows)
+            self._times[ref.number] = ref.time
             self._events += frame.events
-            self._size = stamp.source_size
+            self._size = ref.source_size
 
     def score(self, camera: Camera, label: str) -> dict[str, Any]:
         labels = self._labels

@@ -38,12 +38,12 @@ class Recorder(contextlib.ExitStack):
     def write(self, frame: Finished) -> None:
         if not (self._tables or self._videos):
             return
-        stamp = frame.stamp
-        tracks = frame.result(Tracks) or Tracks(stamp.time, stamp.size, [])
-        if table := self._tables.get(stamp.camera):
-            table.write(stamp.number, stamp.source_size, tracks)
-        if (video := self._videos.get(stamp.camera)) and stamp.has_pixels:
-            video.write(frame.picture, stamp.time, tracks, frame.events)
+        ref = frame.ref
+        tracks = frame.result(Tracks) or Tracks(ref.time, ref.size, [])
+        if table := self._tables.get(ref.camera):
+            table.write(ref.number, ref.source_size, tracks)
+        if (video := self._videos.get(ref.camera)) and ref.has_pixels:
+            video.write(frame.picture, ref.time, tracks, frame.events)
 
 
 def _video_path(directory: Path, name: str, cameras: Mapping[str, Camera]) -> Path:

@@ -105,8 +105,8 @@ def command(
 
         dispatcher = replay(loaded, executor, observe, recorded_at)
     _summarise(dispatcher, len(events), time.monotonic() - started)
-    for name, lane in dispatcher.lanes.items():
-        for warning in camera_warnings(name, cameras[name], lane.record.readings):
+    for name, queue in dispatcher.cameras.items():
+        for warning in camera_warnings(name, cameras[name], queue.record.readings):
             click.echo(f"warning: {warning}", err=True)
 
 
@@ -129,11 +129,11 @@ def _write_events(path: Path, events: list[Event]) -> None:
 def _summarise(dispatcher: Dispatcher, events: int, seconds: float) -> None:
     rows = [
         (s.name, s.timing.calls, s.timing.failures, f"{s.timing.mean_seconds * 1000:.2f}")
-        for s in dispatcher.seats
+        for s in dispatcher.replicas
     ]
     print_table(("stage", "calls", "failures", "ms/call"), rows, err=True)
-    for name, lane in dispatcher.lanes.items():
-        for reason, count in (lane.record.dropped + lane.record.discarded).items():
+    for name, queue in dispatcher.cameras.items():
+        for reason, count in (queue.record.dropped + queue.record.discarded).items():
             click.echo(f"{name}: {count} dropped ({reason})", err=True)
-    frames = sum(lane.record.frames_done for lane in dispatcher.lanes.values())
+    frames = sum(queue.record.frames_done for queue in dispatcher.cameras.values())
     click.echo(f"{frames} frames in {seconds:.1f} s, {events} events", err=True)

@@ -28,19 +28,19 @@ class Trace:
             self._write(ph="M", name="process_name", pid=group, args={"name": name})
 
     def write(self, frame: Finished) -> None:
-        stamp, calls = frame.stamp, frame.calls
-        about = {"camera": stamp.camera, "frame": stamp.number, "stream_time": stamp.time}
+        ref, calls = frame.ref, frame.calls
+        about = {"camera": ref.camera, "frame": ref.number, "stream_time": ref.time}
         # A flow joins the frame's slices, so that choosing one shows its way through the graph.
         flow = {"bind_id": next(self._frames), "flow_out": True}
         ended = max((call.ended_at for call in calls), default=frame.arrived_at)
-        slot = self._row(_FRAMES, f"{stamp.camera}, slot {stamp.slot}")
+        slot = self._row(_FRAMES, f"{ref.camera}, slot {ref.slot}")
         span = self._span(frame.arrived_at, ended)
-        self._write(name=f"frame {stamp.number}", args=about, **slot, **span, **flow)
+        self._write(name=f"frame {ref.number}", args=about, **slot, **span, **flow)
         for call in calls:
-            row = self._row(_STAGES, call.seat)
+            row = self._row(_STAGES, call.replica)
             span = self._span(call.ended_at - call.seconds, call.ended_at)
             details = {**about, "outcome": call.outcome.name.lower(), "items": call.items}
-            self._write(name=call.seat, args=details, flow_in=True, **row, **span, **flow)
+            self._write(name=call.replica, args=details, flow_in=True, **row, **span, **flow)
         for event in frame.events:
             name = f"{event['type']} {event.get('rule', '')}".strip()
             self._write(ph="i", s="t", name=name, ts=self._micros(ended), args=event, **slot)

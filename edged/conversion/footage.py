@@ -40,7 +40,7 @@ def watch_cameras(loaded: LoadedConfig, seconds: float, samplers: Samplers, note
     sampled: dict[str, float] = {}
 
     def observe(frame: Finished) -> bool:
-        camera, time, size = frame.stamp.camera, frame.stamp.time, frame.stamp.size
+        camera, time, size = frame.ref.camera, frame.ref.time, frame.ref.size
         activity, found = frame.result(Activity), frame.result(Detections)
         tracks, earlier[camera] = earlier.get(camera), frame.result(Tracks)
         tiles = []
@@ -50,7 +50,7 @@ def watch_cameras(loaded: LoadedConfig, seconds: float, samplers: Samplers, note
                 return True
         elif activity and loaded.config.detector.mosaic:
             tiles = searches[camera].plan(time, size, activity, tracks)
-        if frame.stamp.has_pixels:
+        if frame.ref.has_pixels:
             sampled[camera] = time
             for sampler in samplers:
                 sampler.see(Sight(camera, frame.picture, tiles, found))

@@ -1,4 +1,4 @@
-"""Arming: the orders that stand, those that wait out an exit delay, and the file of both.
+"""Arming: the orders in force, those that wait out an exit delay, and the file of both.
 
 Whatever puts an order in doubt, be it the disk or the clock, ends with the rules armed.
 """
@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
-from edged.daemon.cover import SOURCES, UNSAVED, describe_cover
+from edged.daemon.cover import SOURCES, UNSAVED, camera_arm_status
 from edged.daemon.runtime_dir import RuntimeDir
 from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
 from edged.errors import EdgedError
@@ -27,13 +27,13 @@ from edged.vision.rules.schedule import CLOCK_SLACK_S, Timetable, is_plausible
 log = logging.getLogger(__name__)
 
 FILE_NAME = "arming.json"
-MARK_NAME = "order-unsaved"
+FLAG_NAME = "order-unsaved"
 ARMING_VERSION = 1
 SAVE_WAIT_S = 0.25  # frames wait meanwhile
 STALLED_DISK_S = 3.0
 
 
-class _Standing(msgspec.Struct):
+class _ArmState(msgspec.Struct):
     order: Order | None = None
     arms_at: float | None = None
     """The Unix time at which an exit delay ends."""
@@ -43,31 +43,31 @@ class _Standing(msgspec.Struct):
     delay_source: str = ""
 
 
-class _Stored(Versioned):
-    node: _Standing = msgspec.field(default_factory=_Standing)
-    cameras: dict[str, _Standing] = {}
+class _StoredArming(Versioned):
+    node: _ArmState = msgspec.field(default_factory=_ArmState)
+    cameras: dict[str, _ArmState] = {}
     """Those that have had an order of their own since the node's last, or have outlived that."""
 
 
-class _Mark:
+class _UnsavedFlag:
     """Tells the next run that the file is out of date, which a failed disk cannot do."""
 
     def __init__(self, folder: RuntimeDir | None) -> None:
         self.is_set = False
         self._folder = folder
         with contextlib.suppress(OSError):
-            self.is_set = bool(folder and folder.file(MARK_NAME).exists())
+            self.is_set = bool(folder and folder.file(FLAG_NAME).exists())
 
     def set(self) -> None:
         if self._folder:
             with contextlib.suppress(OSError):
-                self._folder.file(MARK_NAME).touch()
+                self._folder.file(FLAG_NAME).touch()
                 self.is_set = True
 
     def clear(self) -> None:
         if self._folder and self.is_set:
             with contextlib.suppress(OSError):
-                self._folder.file(MARK_NAME).unlink(missing_ok=True)
+                self._folder.file(FLAG_NAME).unlink(missing_ok=True)
                 self.is_set = False
 
 
@@ -81,16 +81,16 @@ class Arming:
         note: Callable[..., None] = lambda *_, **__: None,
         runtime_dir: RuntimeDir | None = None,
     ) -> None:
-        self._mark = _Mark(runtime_dir)
+        self._unsaved_flag = _UnsavedFlag(runtime_dir)
         self._file = files.open(FILE_NAME, never_stale=True)
         self._note = note
         self._doubt: str | None = None
         self._stored = self._read()
         # By camera, or None for the node. A clock that was set meanwhile cannot stretch a delay.
         self._due: dict[str | None, float] = {
-            name: time.monotonic() + min(standing.arms_at - time.time(), standing.delay)
-            for name, standing in self._standings().items()
-            if standing.arms_at is not None
+            name: time.monotonic() + min(state.arms_at - time.time(), state.delay)
+            for name, state in self._states().items()
+            if state.arms_at is not None
         }
         self._clock_offset = time.time() - time.monotonic()
         self._settled_at = time.monotonic()
@@ -112,7 +112,7 @@ class Arming:
             }
             for name, camera in config.cameras.items()
         }
-        self._covers: dict[str, tuple[object, dict[str, Any]]] = {}
+        self._statuses: dict[str, tuple[object, dict[str, Any]]] = {}
         for name in self._stored.cameras.keys() - config.cameras.keys():
             del self._stored.cameras[name]
             self._due.pop(name, None)
@@ -130,25 +130,25 @@ class Arming:
             known = ", ".join(self._config.cameras)
             raise EdgedError(f"no camera has that name; the cameras are {known}")
         if camera is not None:
-            self._stored.cameras[camera] = msgspec.structs.replace(self._standing(camera))
-        targets = self._standings() if camera is None else {camera: self._stored.cameras[camera]}
-        for name, standing in targets.items():
+            self._stored.cameras[camera] = msgspec.structs.replace(self._state(camera))
+        targets = self._states() if camera is None else {camera: self._stored.cameras[camera]}
+        for name, state in targets.items():
             self._due.pop(name, None)
-            standing.arms_at = None
+            state.arms_at = None
             if armed and delay:  # what was armed stays so meanwhile
-                standing.arms_at, standing.delay = time.time() + delay, delay
-                standing.delay_source = source
+                state.arms_at, state.delay = time.time() + delay, delay
+                state.delay_source = source
                 self._due[name] = time.monotonic() + delay
             else:
-                standing.order = None if armed is None else Order(armed, time.time())
-                standing.source = source
+                state.order = None if armed is None else Order(armed, time.time())
+                state.source = source
         self._doubt, self._file.unsaved = None, True
-        self._mark.set()
+        self._unsaved_flag.set()
         if self._file.wait(0):  # an order that has been answered must outlast a power cut
             self._file.save(self._stored)
             self._file.wait(SAVE_WAIT_S)
         if self._is_saved():
-            self._mark.clear()
+            self._unsaved_flag.clear()
         else:
             self._settled_at = -math.inf
         command = armed, camera, delay, source
@@ -159,7 +159,7 @@ class Arming:
             False: ("disarmed", "disarmed"),
             None: ("on_schedule", "back on schedule"),
         }[armed]
-        self._tell(kind, camera, source, f"{what} {SOURCES.get(source, '')}".strip())
+        self._record(kind, camera, source, f"{what} {SOURCES.get(source, '')}".strip())
         self._last_command = command
 
     def review(self, now: float) -> None:
@@ -168,67 +168,70 @@ class Arming:
         over = [name for name, due in self._due.items() if due <= now]
         for name in over:
             del self._due[name]
-            standing = self._standings()[name]
-            standing.order, standing.arms_at = Order(True, time.time()), None
-            standing.source, self._file.unsaved = standing.delay_source, True
+            state = self._states()[name]
+            state.order, state.arms_at = Order(True, time.time()), None
+            state.source, self._file.unsaved = state.delay_source, True
         for name in [None] if None in over else over:
-            source = self._standings()[name].source
-            self._tell("armed", name, source, "armed at the end of the exit delay")
+            source = self._states()[name].source
+            self._record("armed", name, source, "armed at the end of the exit delay")
         for name in self._timetables if not self._due else ():
             if self._has_lapsed(name):  # or it would silence a rule that is added months later
-                self._stored.cameras[name] = _Standing()
+                self._stored.cameras[name] = _ArmState()
                 self._file.unsaved = True
-        self._tell_of_schedules()
+        self._record_schedule_changes()
         if self._is_saved():
             self._settled_at = time.monotonic()
-            self._mark.clear()
+            self._unsaved_flag.clear()
         self._file.save(self._stored)
 
     def order(self, camera: str) -> Order | None:
-        return self._standing(camera).order
+        return self._state(camera).order
 
     def describe(self, camera: str, now: float) -> dict[str, Any]:
         due = self._due.get(camera if camera in self._stored.cameras else None)
         seconds = None if due is None else max(math.ceil(due - now), 0)
-        return {**self._cover(camera), "arming_in": seconds}
+        return {**self._status(camera), "arming_in": seconds}
 
     def close(self) -> None:
         self.review(time.monotonic())
         self._file.close(self._stored)
         if self._is_saved():
-            self._mark.clear()
+            self._unsaved_flag.clear()
 
     def _is_saved(self) -> bool:
         return self._file.wait(0) and not self._file.unsaved
 
-    def _cover(self, camera: str) -> dict[str, Any]:
-        standing, wall_time = self._standing(camera), time.time()
-        order, source = standing.order, standing.source
+    def _status(self, camera: str) -> dict[str, Any]:
+        state, wall_time = self._state(camera), time.time()
+        order, source = state.order, state.source
         key = order, source, wall_time // 60  # schedules change on the minute
-        if camera not in self._covers or self._covers[camera][0] != key:
+        if camera not in self._statuses or self._statuses[camera][0] != key:
             timetables, zone = self._timetables[camera], self._config.timezone
-            self._covers[camera] = key, describe_cover(timetables, order, source, wall_time, zone)
-        return self._covers[camera][1]
+            self._statuses[camera] = (
+                key,
+                camera_arm_status(timetables, order, source, wall_time, zone),
+            )
+        return self._statuses[camera][1]
 
     def _armed_rules(self) -> dict[str, set[str]]:
         return {
-            camera: {name for name, rule in self._cover(camera)["rules"].items() if rule["armed"]}
+            camera: {name for name, rule in self._status(camera)["rules"].items() if rule["armed"]}
             for camera in self._timetables
         }
 
-    def _tell(self, kind: str, camera: str | None, source: str, what: str) -> None:
+    def _record(self, kind: str, camera: str | None, source: str, what: str) -> None:
         log.info("%s: %s", f"camera {camera}" if camera else "every camera", what)
         self._note(kind, camera, source=source, message=what)
         self._noted, self._last_command = self._armed_rules(), ()
 
-    def _tell_of_schedules(self) -> None:
+    def _record_schedule_changes(self) -> None:
         noted = self._noted
         for camera, armed in self._armed_rules().items():
             changes = {"armed": armed - noted[camera], "disarmed": noted[camera] - armed}
             for kind, rules in changes.items():
                 if rules:
                     what = f"{', '.join(sorted(rules))} {kind} by schedule"
-                    self._tell(kind, camera, "schedule", what)
+                    self._record(kind, camera, "schedule", what)
 
     def _follow_clock(self) -> None:
         """Setting the clock neither ends an order to arm, nor stretches one to disarm."""
@@ -236,20 +239,20 @@ class Arming:
         offset = wall_time - time.monotonic()
         step, self._clock_offset = offset - self._clock_offset, offset
         void = []
-        for name, standing in self._standings().items():
-            if (order := standing.order) is None:
+        for name, state in self._states().items():
+            if (order := state.order) is None:
                 continue
             ahead = order.since > wall_time + CLOCK_SLACK_S
             misdated = is_plausible(wall_time) and (ahead or not is_plausible(order.since))
             if order.armed and (misdated or abs(step) > CLOCK_SLACK_S):
-                standing.order, self._file.unsaved = Order(True, wall_time), True
+                state.order, self._file.unsaved = Order(True, wall_time), True
             elif misdated and ahead:
-                standing.order, self._file.unsaved = None, True
+                state.order, self._file.unsaved = None, True
                 void.append(name)
         for name in void:
-            self._mark.set()
+            self._unsaved_flag.set()
             self._doubt = "a disarm was dated in the future, so it has been dropped"
-            self._tell("on_schedule", name, "doubt", self._doubt)
+            self._record("on_schedule", name, "doubt", self._doubt)
 
     def _has_lapsed(self, camera: str) -> bool:
         """Whether every rule has gone back to its schedule."""
@@ -259,31 +262,31 @@ class Arming:
             for timetable in self._timetables[camera].values()
         )
 
-    def _standing(self, camera: str) -> _Standing:
+    def _state(self, camera: str) -> _ArmState:
         return self._stored.cameras.get(camera, self._stored.node)
 
-    def _standings(self) -> dict[str | None, _Standing]:
+    def _states(self) -> dict[str | None, _ArmState]:
         return {None: self._stored.node} | dict(self._stored.cameras.items())
 
-    def _read(self) -> _Stored:
+    def _read(self) -> _StoredArming:
         path = self._file.path
         try:
-            stored = self._file.read(_Stored(ARMING_VERSION))
+            stored = self._file.read(_StoredArming(ARMING_VERSION))
         except UNREADABLE as error:
             return self._in_doubt(f"{path} cannot be read ({error})")
-        if self._file.was_interrupted or self._mark.is_set:
+        if self._file.was_interrupted or self._unsaved_flag.is_set:
             return self._in_doubt(f"the last order did not reach {path}")
-        orders = [standing.order for standing in (stored.node, *stored.cameras.values())]
+        orders = [state.order for state in (stored.node, *stored.cameras.values())]
         if any(order and not order.armed for order in orders) and not os.access(
             path.parent, os.W_OK
         ):
             return self._in_doubt(f"{path} is read-only, so its disarm may be out of date")
         return stored
 
-    def _in_doubt(self, cause: str) -> _Stored:
+    def _in_doubt(self, cause: str) -> _StoredArming:
         self._doubt = f"every camera has been armed, since {cause}"
         self._file.unsaved = True
-        self._mark.set()
+        self._unsaved_flag.set()
         log.warning("%s", self._doubt)
         self._note("armed", None, source="doubt", message=self._doubt)
-        return _Stored(ARMING_VERSION, _Standing(Order(True, time.time()), source="doubt"))
+        return _StoredArming(ARMING_VERSION, _ArmState(Order(True, time.time()), source="doubt"))

@@ -28,7 +28,7 @@ class _Rule(NamedTuple):
     until: float
 
 
-def describe_cover(
+def camera_arm_status(
     timetables: Mapping[str, Timetable | None],
     order: Order | None,
     source: str,
@@ -55,7 +55,7 @@ def describe_cover(
     }
 
 
-def node_cover(cameras: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def node_arm_status(cameras: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """The same for all cameras together. Here `silenced` names cameras."""
     states = {camera["arming_state"] for camera in cameras.values()}
     alike: dict[str, list[str]] = {}

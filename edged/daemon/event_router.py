@@ -61,7 +61,7 @@ class AuxiliaryWorkers:
         """No more frames will come. Give what is waiting a little time to be stored."""
         self._evidence.wind_down()
         wait_until(lambda: self._evidence.caught_up, LAST_PICTURES_S)
-        self._evidence.hurry()
+        self._evidence.drop_pictures()
         wait_until(lambda: self._evidence.caught_up, LAST_EVENTS_S)
 
     def on_event(self, event: Event) -> None:
@@ -73,7 +73,7 @@ class AuxiliaryWorkers:
 
     def on_frame(self, frame: Finished) -> None:
         self._stills.note(frame)
-        self._recording.note_frame(frame.stamp.camera)
+        self._recording.note_frame(frame.ref.camera)
         for handle in self._all:
             handle.on_frame(frame, self._stills)
 

@@ -25,9 +25,9 @@ class Finished:
     _pool: Pool
 
     @property
-    def stamp(self) -> Stamp:
+    def ref(self) -> Stamp:
         """Its camera, number, time and sizes."""
-        return self._job.stamp
+        return self._job.ref
 
     @property
     def events(self) -> list[Event]:
@@ -49,12 +49,12 @@ class Finished:
 
     @property
     def picture(self) -> Picture:
-        return Picture.over(self._slot, *self.stamp.size)
+        return Picture.over(self._slot, *self.ref.size)
 
     @property
     def pixels(self) -> Pixels:
         """The picture's planes as one flat buffer."""
-        return self._slot[: picture_bytes(*self.stamp.size)]
+        return self._slot[: picture_bytes(*self.ref.size)]
 
     def result(self, kind: type[Value]) -> Value | None:
         """What the last node with this type of output gave, if anything."""
@@ -69,4 +69,4 @@ class Finished:
 
     @property
     def _slot(self) -> Pixels:
-        return self._pool.map(self.stamp.camera).slot(self.stamp.slot)
+        return self._pool.map(self.ref.camera).slot(self.ref.slot)

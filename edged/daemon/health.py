@@ -41,14 +41,14 @@ def worker_problem(handle: WorkerHandle, now: float) -> str | None:
         return f"{last_fault}, and will be replaced"
     if handle.stalled(now):
         return f"{handle.name} is not responding"
-    if isinstance(handle, StageHandle) and _is_failing(handle.seat.failures, now):
-        return f"{handle.name} {handle.seat.failure_report}"
+    if isinstance(handle, StageHandle) and _is_failing(handle.replica.failures, now):
+        return f"{handle.name} {handle.replica.failure_report}"
     return None
 
 
 def deserves_watchdog(handle: WorkerHandle, now: float) -> bool:
     """A slow start has a deadline of its own, and an expendable stage is not worth a restart."""
-    if isinstance(handle, StageHandle) and handle.seat.node.stage.expendable:
+    if isinstance(handle, StageHandle) and handle.replica.node.stage.expendable:
         return True
     alive = handle.state in (WorkerState.STARTING, WorkerState.RUNNING, WorkerState.WAITING)
     return alive and not handle.stalled(now) and not handle.keeps_dying(now)
@@ -56,14 +56,14 @@ def deserves_watchdog(handle: WorkerHandle, now: float) -> bool:
 
 def camera_problem(ingest: IngestHandle, graph: Graph, now: float) -> str | None:
     """A phrase that follows the camera's name."""
-    camera, record = ingest.camera, ingest.lane.record
+    camera, record = ingest.camera, ingest.queue.record
     if ingest.ended:
         return f"has ended: {ingest.error}" if ingest.error else None
     if ingest.link != "online":
         return f"is {ingest.link}{ingest.detail and ': '}{ingest.detail}"
     if record.finished_at is None:
         return "has had no frame analysed yet"
-    quiet = now - max(record.finished_at, ingest.excused_at)
+    quiet = now - max(record.finished_at, ingest.resumed_at)
     if quiet > max(QUIET_TIMEOUTS * camera.timeout, QUIET_FRAMES / camera.fps):
         return f"has had no frame analysed for {quiet:.0f} s"
     failing = [
@@ -76,7 +76,7 @@ def camera_problem(ingest: IngestHandle, graph: Graph, now: float) -> str | None
 
 def describe_drops(ingest: IngestHandle) -> str:
     return (
-        f"camera {ingest.lane.name} drops {ingest.overload.share:.0%} of its frames, and may miss "
+        f"camera {ingest.queue.name} drops {ingest.overload.share:.0%} of its frames, and may miss "
         "what moves fast. The board is overloaded: lower the cameras' `fps`, or use smaller streams"
     )
 

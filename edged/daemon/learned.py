@@ -24,7 +24,7 @@ class _Memory(msgspec.Struct):
     state: bytes
 
 
-class _Stored(Versioned):
+class _StoredMemories(Versioned):
     cameras: dict[str, _Memory] = {}
 
 
@@ -32,7 +32,7 @@ class _NodeFile:
     """Each node has its own, so that small and frequent news rewrites nothing large."""
 
     def __init__(self, file: StateFile) -> None:
-        self.file, self.stored = file, _Stored(LEARNED_VERSION)
+        self.file, self.stored = file, _StoredMemories(LEARNED_VERSION)
         self.saved_at, self.due_at = -math.inf, math.inf
         try:
             self.stored = self.file.read(self.stored)
@@ -42,15 +42,15 @@ class _NodeFile:
 
 class Learned:
     def __init__(self, files: StateFiles, plan: Plan, dispatcher: Dispatcher) -> None:
-        self._lanes = dispatcher.lanes
+        self._cameras = dispatcher.cameras
         self._nodes = {
             node: _NodeFile(files.open(f"learned-{node.replace('/', '.')}.json"))
             for node in plan.graph.nodes
         }
         for node, kept in self._nodes.items():
             for camera, memory in kept.stored.cameras.items():
-                if camera in self._lanes and memory.view == _digest(plan, camera):
-                    self._lanes[camera].record.memories[node] = memory.state
+                if camera in self._cameras and memory.view == _digest(plan, camera):
+                    self._cameras[camera].record.memories[node] = memory.state
 
     @property
     def warning(self) -> str | None:
@@ -58,9 +58,9 @@ class Learned:
         return error and f"counts and learned views will not survive a restart: {error}"
 
     def review(self, plan: Plan, now: float) -> None:
-        for lane in self._lanes.values():
-            while lane.record.save_intervals:
-                node, interval = lane.record.save_intervals.popitem()
+        for queue in self._cameras.values():
+            while queue.record.save_intervals:
+                node, interval = queue.record.save_intervals.popitem()
                 kept = self._nodes[node]
                 kept.due_at = min(kept.due_at, kept.saved_at + interval)
         for node, kept in self._nodes.items():
@@ -77,12 +77,12 @@ class Learned:
     def _gather(self, plan: Plan, node: str) -> None:
         kept = self._nodes[node]
         cameras = {
-            name: _Memory(_digest(plan, name), lane.record.memories[node])
-            for name, lane in self._lanes.items()
-            if node in lane.record.memories
+            name: _Memory(_digest(plan, name), queue.record.memories[node])
+            for name, queue in self._cameras.items()
+            if node in queue.record.memories
         }
         if cameras != kept.stored.cameras:
-            kept.stored, kept.file.unsaved = _Stored(LEARNED_VERSION, cameras), True
+            kept.stored, kept.file.unsaved = _StoredMemories(LEARNED_VERSION, cameras), True
 
 
 def _digest(plan: Plan, camera: str) -> str:

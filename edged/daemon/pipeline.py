@@ -33,8 +33,8 @@ class Pipeline:
         self.plan = plan
         self.dispatcher = dispatcher
         self.stages = {
-            seat: StageHandle(seat, plan, dispatcher, pool, workers.services)
-            for seat in dispatcher.seats
+            replica: StageHandle(replica, plan, dispatcher, pool, workers.services)
+            for replica in dispatcher.replicas
         }
         self.ingests: dict[str, IngestHandle] = {}
         self.started = False
@@ -43,7 +43,7 @@ class Pipeline:
         self._pool = pool
         self._workers = workers
         self._stopping = False
-        for name in dispatcher.lanes:
+        for name in dispatcher.cameras:
             self._open_camera(name)
         for handle in self.stages.values():
             workers.launch(handle)
@@ -62,12 +62,12 @@ class Pipeline:
         now = time.monotonic()
         if deadline is not None and now >= deadline:
             dispatcher.expire(now)
-        for seat, task in dispatcher.assign(now):
-            self.stages[seat].send(task)
+        for replica, task in dispatcher.assign(now):
+            self.stages[replica].send(task)
         self._after_turn()
         if self.started:
             for ingest in self.ingests.values():
-                if ingest.lane.free:
+                if ingest.queue.free:
                     ingest.lend_free_slots()
         elif not self._stopping and not any(h.holds_up_start for h in self.stages.values()):
             self.started = True
@@ -107,8 +107,8 @@ class Pipeline:
         for name in sorted(opened, key=lambda name: name not in records):
             self.dispatcher.add_camera(name, new[name].slots, record=records.get(name))
             self._open_camera(name)
-        for name, lane in self.dispatcher.lanes.items():
-            lane.priority = new[name].priority
+        for name, queue in self.dispatcher.cameras.items():
+            queue.priority = new[name].priority
         return opened
 
     def stop(self) -> None:
@@ -127,8 +127,8 @@ class Pipeline:
             handle.kill()
 
     def _open_camera(self, name: str) -> None:
-        lane = self.dispatcher.lanes[name]
-        ingest = IngestHandle(lane, self.plan, self.dispatcher, self._pool, self._workers.services)
+        queue = self.dispatcher.cameras[name]
+        ingest = IngestHandle(queue, self.plan, self.dispatcher, self._pool, self._workers.services)
         self.ingests[name] = ingest
         for handle in self.stages.values():
             handle.attach(name)

@@ -21,7 +21,7 @@ class Presence:
     offline: bool = False
     back_at: float | None = None
 
-    def excuse(self, seconds: float) -> None:
+    def allow_for_pause(self, seconds: float) -> None:
         """Nobody was listening for this long."""
         if not self.offline:
             self.seen_at += seconds

@@ -17,7 +17,7 @@ from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
 from edged.daemon.pool import Pool
 from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle
-from edged.daemon.process.workers import ROUND_INTERVAL_S, Workers
+from edged.daemon.process.workers import CHECK_INTERVAL_S, Workers
 from edged.errors import EdgedError, SourceError, describe_error
 from edged.graph.events import Event
 from edged.graph.liaison import Liaison
@@ -92,19 +92,21 @@ def _run_here(plan: Plan, dispatcher: Dispatcher, pool: Pool, *, threads: bool) 
     config = plan.config
     with contextlib.ExitStack() as teardowns:
         steps = {}
-        for seat in dispatcher.seats:
-            node = seat.node
+        for replica in dispatcher.replicas:
+            node = replica.node
             stage = build_stage(node.stage, dict(node.options), config)
-            stage.liaison = Liaison(seat.replica)
+            stage.liaison = Liaison(replica.index)
             try:
                 stage.setup()
             except EdgedError:
                 raise
             except Exception as error:
-                raise EdgedError(f"{seat.name} could not start: {describe_error(error)}") from error
+                raise EdgedError(
+                    f"{replica.name} could not start: {describe_error(error)}"
+                ) from error
             teardowns.callback(stage.teardown)
             fed_back = node.name in plan.graph.fed_back
-            steps[seat] = Step(node.name, stage, host=config.node, fed_back=fed_back)
+            steps[replica] = Step(node.name, stage, host=config.node, fed_back=fed_back)
         sources = {name: Ingest(camera, live=False) for name, camera in config.cameras.items()}
         rings = {name: pool.map(name) for name in config.cameras}
         InProcess(dispatcher, steps, sources, rings).run(threads=threads)
@@ -121,7 +123,7 @@ def _run_in_processes(plan: Plan, dispatcher: Dispatcher, pool: Pool) -> None:
     with contextlib.closing(Workers(plan, on_fault, DaemonCallbacks(), deadlines=False)) as workers:
         pipeline = Pipeline(plan, dispatcher, pool, workers)
         while not (errors or pipeline.finished):
-            pipeline.turn(ROUND_INTERVAL_S)
+            pipeline.turn(CHECK_INTERVAL_S)
         pipeline.stop()
     errors += [SourceError(ingest.error) for ingest in pipeline.ingests.values() if ingest.error]
     if errors:

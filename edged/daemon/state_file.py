@@ -51,15 +51,16 @@ class StateFile:
             data = self.path.read_bytes()
         except FileNotFoundError:
             return blank
-        self.stored = True
         if msgspec.json.decode(data, type=Versioned).version > blank.version:
             raise ValueError("it is from a newer edged")
-        return msgspec.json.decode(data, type=type(blank))
+        content = msgspec.json.decode(data, type=type(blank))
+        self.stored = True
+        return content
 
     def save(self, content: Versioned) -> None:
         """Start to write what is unsaved, unless a write is still under way."""
         if self.unsaved and (self._writing is None or self._writing.done()):
-            self.unsaved = False
+            self.unsaved, self.stored = False, True
             self._writing = self._writer.submit(self._write, msgspec.json.encode(content))
 
     def close(self, content: Versioned) -> None:
@@ -68,7 +69,6 @@ class StateFile:
         self._writer.shutdown()
 
     def _write(self, data: bytes) -> None:
-        self.stored = True
         try:
             try:
                 with open_whole(self.path, draft=self._draft) as file:

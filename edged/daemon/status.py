@@ -8,7 +8,7 @@ from typing import Any
 
 from edged.daemon.arming import Arming
 from edged.daemon.camera_warnings import camera_warnings
-from edged.daemon.cover import node_cover
+from edged.daemon.cover import node_arm_status
 from edged.daemon.event_router import EventRouter
 from edged.daemon.health import (
     DROPS_PROBLEM,
@@ -57,7 +57,7 @@ def build_status(
     ]
     for name, ingest in ingests.items():
         warnings += camera_warnings(
-            name, pipeline.plan.config.cameras[name], ingest.lane.record.readings
+            name, pipeline.plan.config.cameras[name], ingest.queue.record.readings
         )
     found = [problem for problem in problems if problem]
     return {
@@ -68,7 +68,7 @@ def build_status(
         "healthy": pipeline.started and not found,
         "problems": found,
         "warnings": list(dict.fromkeys(filter(None, warnings))),
-        **node_cover(cameras),
+        **node_arm_status(cameras),
         "stages": [_worker(worker, now) for worker in workers],
         "sides": [_worker(worker, now) for worker in auxiliary],
         "graph": outline(pipeline.plan),
@@ -91,7 +91,7 @@ def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any
         "healthy": False,
         "problems": [problem],
         "warnings": [],
-        **node_cover({}),
+        **node_arm_status({}),
         "arming_state": "disarmed",
         "arming_reason": "no camera is watched yet",
         "stages": [],
@@ -122,14 +122,14 @@ def _worker(handle: WorkerHandle, now: float) -> dict[str, Any]:
         "state": "stalled" if handle.stalled(now) else handle.state.value,
         "restarts": handle.restarts,
         "last_fault": handle.fault and handle.fault.message,
-        **(_timing(handle.seat.timing) if isinstance(handle, StageHandle) else {}),
+        **(_timing(handle.replica.timing) if isinstance(handle, StageHandle) else {}),
         "facts": handle.notices.facts,
         "statistics": handle.statistics,
     }
 
 
 def _camera(ingest: IngestHandle, *, healthy: bool, now: float) -> dict[str, Any]:
-    lane, record = ingest.lane, ingest.lane.record
+    queue, record = ingest.queue, ingest.queue.record
     readings = dict(record.readings)
     if not healthy and "occupancy" in readings:
         readings["occupancy"] = None  # nobody is looking, so nobody knows
@@ -144,7 +144,7 @@ def _camera(ingest: IngestHandle, *, healthy: bool, now: float) -> dict[str, Any
         "frames_dropped": record.dropped.total(),
         "dropped": dict(record.dropped),
         "discarded": dict(record.discarded),
-        "slots": lane.slots,
-        "slots_free": lane.slots_free,
+        "slots": queue.slots,
+        "slots_free": queue.slots_free,
         "readings": readings,
     }

@@ -80,7 +80,7 @@ class Supervisor:
         self._ready = False
         self._systemd_waits = True
         self._summary = ""
-        self._presence: dict[str, Presence] = {}
+        self._offline_detectors: dict[str, Presence] = {}
         callbacks = DaemonCallbacks(
             self._raise,
             self._commands,
@@ -101,7 +101,7 @@ class Supervisor:
         router = self._router
         self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(files)))
         self._publisher: PublishHandle = router.publisher
-        workers.on_standstill = self._on_standstill
+        workers.on_pause = self._on_pause
         self._runs = resources.enter_context(contextlib.closing(Runs(files, router.note)))
         arming = Arming(plan.config, files, router.note, runtime_dir)
         self._arming = resources.enter_context(contextlib.closing(arming))
@@ -162,7 +162,7 @@ class Supervisor:
 
     def _review(self, now: float) -> None:
         """Tell the broker and systemd how things stand."""
-        self._workers.notice_standstill()
+        self._workers.notice_pause()
         if self._control.renew():
             self._files.save_again()
         self._control.serve()
@@ -184,40 +184,44 @@ class Supervisor:
             self._notifier.watchdog()
 
     def _report(self, now: float) -> dict[str, Any]:
-        self._pass_on_orders(now)
+        self._apply_arming(now)
         status = self._status()
         self._publisher.report(status)
         self._publisher.hand_over()
         return status
 
-    def _pass_on_orders(self, now: float) -> None:
+    def _apply_arming(self, now: float) -> None:
         self._arming.review(now)
-        for name, lane in self._pipeline.dispatcher.lanes.items():
-            lane.record.order = self._arming.order(name)
+        for name, queue in self._pipeline.dispatcher.cameras.items():
+            queue.record.order = self._arming.order(name)
 
     def _review_cameras(self, now: float) -> None:
         ingests = self._pipeline.ingests
-        self._presence = {name: self._presence.get(name) or Presence(now) for name in ingests}
+        self._offline_detectors = {
+            name: self._offline_detectors.get(name) or Presence(now) for name in ingests
+        }
         for name, ingest in ingests.items():
             if ingest.ended and not ingest.error:
                 continue
-            record = ingest.lane.record
+            record = ingest.queue.record
             ingest.overload.update(record.frames_done, record.dropped.total(), now)
-            change = self._presence[name].update(ingest.camera, ingest.link, ingest.seen_at, now)
+            change = self._offline_detectors[name].update(
+                ingest.camera, ingest.link, ingest.seen_at, now
+            )
             if change == "camera_offline":
                 self._raise(change, name, message=ingest.detail or "no frames arrive")
             elif change:
                 self._raise(change, name)
 
-    def _on_standstill(self, seconds: float) -> None:
-        for presence in self._presence.values():
-            presence.excuse(seconds)
+    def _on_pause(self, seconds: float) -> None:
+        for detector in self._offline_detectors.values():
+            detector.allow_for_pause(seconds)
         message = f"edged stood still for {seconds:.0f} s, and analysed no frames meanwhile"
         log.warning("%s", message)
         self._router.note("paused", None, source="process", message=message)
 
     def _status(self) -> dict[str, Any]:
-        self._workers.notice_standstill()
+        self._workers.notice_pause()
         return build_status(
             self._pipeline, self._router, self._arming, self._learned, self._started_at
         )
@@ -262,7 +266,7 @@ class Supervisor:
         finally:
             self._notifier.ready()
         self._arming.follow(plan.config)
-        self._pass_on_orders(time.monotonic())
+        self._apply_arming(time.monotonic())
         self._router.follow(self._pipeline)
         log.info("reloaded")
         if needs_restart:

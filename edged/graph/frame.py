@@ -54,7 +54,7 @@ class Frame:
     last: bool = False
     """No frame follows: the file ends here, so nothing is worth waiting for."""
     degraded: tuple[str, ...] = ()
-    """The earlier stages that failed on this frame, or worked in a lesser way."""
+    """The earlier stages that failed on this frame, or worked in a degraded way."""
     order: Order | None = None
     """The last command to arm or disarm this camera, if any."""
     share: slice = field(default_factory=lambda: slice(None))
@@ -76,7 +76,7 @@ class Frame:
             self.remarks.counts[reason] += amount
 
     def degrade(self) -> None:
-        """The result is a lesser one. Events name this stage until it gives a full one again."""
+        """The result is degraded. Events name this stage until it gives a full one again."""
         self.remarks.degraded = True
 
     def attend(self, level: Attention) -> None:

@@ -22,8 +22,8 @@ SHED_AFTER_QUEUED_S = 0.1
 # ...except this often per camera, so that attributes come slowly rather than never.
 TRICKLE_INTERVAL_S = 2.0
 # A frame waits this long for an expendable stage, or this many of its usual calls if that is more.
-PATIENCE_S = 0.25
-PATIENCE_CALLS = 4
+DEADLINE_S = 0.25
+DEADLINE_CALLS = 4
 
 _FAILED = Reply(Outcome.FAILED)
 _SKIPPED = Reply(Outcome.SKIPPED)
@@ -43,171 +43,179 @@ class Dispatcher:
     ) -> None:
         """`recorded_at` is the Unix time at which the files of a replay begin, if it is known."""
         self._recorded_at = recorded_at
-        self.lanes: dict[str, Lane] = {}
-        self._replicas = {
-            name: [Seat(node, replica) for replica in range(node.replicas)]
+        self.cameras: dict[str, Lane] = {}
+        self._by_node = {
+            name: [Seat(node, index) for index in range(node.replicas)]
             for name, node in graph.nodes.items()
         }
-        self.seats = [seat for seats in self._replicas.values() for seat in seats]
+        self.replicas = [replica for replicas in self._by_node.values() for replica in replicas]
         self._joins = {name: Join(node, graph) for name, node in graph.nodes.items()}
         self._fed_back = graph.fed_back
         self.live = live
         self._on_event = on_event
         self._on_finished = on_finished
-        self._impatient = [seat for seat in self.seats if live and seat.node.stage.expendable]
+        self._expendable = [
+            replica for replica in self.replicas if live and replica.node.stage.expendable
+        ]
 
     @property
     def idle(self) -> bool:
-        return not any(lane.jobs for lane in self.lanes.values())
+        return not any(camera.jobs for camera in self.cameras.values())
 
     def add_camera(
         self, name: str, slots: int, priority: float = 1.0, record: CameraRecord | None = None
     ) -> Lane:
-        taken = {lane.record.number for lane in self.lanes.values()}
+        taken = {camera.record.number for camera in self.cameras.values()}
         record = record or CameraRecord(next(n for n in itertools.count() if n not in taken))
-        self.lanes[name] = Lane(name, slots, priority, record)
-        return self.lanes[name]
+        self.cameras[name] = Lane(name, slots, priority, record)
+        return self.cameras[name]
 
     def remove_camera(self, name: str) -> CameraRecord:
         """Nothing waits for its frames to drain, so its ring must never be used again."""
-        lane = self.lanes.pop(name)
-        if lane.jobs:
-            lane.record.dropped["reload"] += len(lane.jobs)
-        lane.jobs.clear()
-        for seat in self.seats:
-            seat.queue = [work for work in seat.queue if work.job.lane is not lane]
-        return lane.record
+        camera = self.cameras.pop(name)
+        if camera.jobs:
+            camera.record.dropped["reload"] += len(camera.jobs)
+        camera.jobs.clear()
+        for replica in self.replicas:
+            replica.queue = [work for work in replica.queue if work.job.camera is not camera]
+        return camera.record
 
-    def serves(self, lane: Lane) -> bool:
-        """False once a reload has retired the lane."""
-        return self.lanes.get(lane.name) is lane
+    def serves(self, camera: Lane) -> bool:
+        """False once a reload has retired the queue."""
+        return self.cameras.get(camera.name) is camera
 
-    def cameras_of(self, seat: Seat) -> list[Lane]:
+    def cameras_of(self, replica: Seat) -> list[Lane]:
         """The cameras whose state this replica keeps."""
-        return [lane for lane in self.lanes.values() if self._home(seat.node, lane) is seat]
+        return [
+            camera
+            for camera in self.cameras.values()
+            if self._replica_for(replica.node, camera) is replica
+        ]
 
-    def arrive(self, stamp: Stamp, now: float) -> None:
+    def arrive(self, ref: Stamp, now: float) -> None:
         if self._recorded_at is not None:
-            stamp = replace(stamp, wall_time=self._recorded_at + stamp.time)
-        lane = self.lanes[stamp.camera]
-        lane.admit(stamp, now)
-        self._advance(lane, now)
+            ref = replace(ref, wall_time=self._recorded_at + ref.time)
+        camera = self.cameras[ref.camera]
+        camera.admit(ref, now)
+        self._advance(camera, now)
 
     def assign(self, now: float) -> Iterator[tuple[Seat, Task]]:
         """A task for each idle replica that has something waiting."""
         # Shedding only ever readies later nodes, so one pass in graph order misses nothing.
-        for seat in self.seats:
-            while seat.queue and seat.work is None:
-                work = seat.take_fairest()
+        for replica in self.replicas:
+            while replica.queue and replica.work is None:
+                work = replica.take_fairest()
                 job = work.job
                 job.queued_seconds += now - work.queued_at
-                if job.halted or self._gives_way(seat, job, now):
-                    seat.timing.counts["hard_stop" if job.halted else "shed"] += 1
-                    self._settle(seat, work, _SKIPPED, now)
+                if job.halted or self._sheds(replica, job, now):
+                    replica.timing.counts["hard_stop" if job.halted else "shed"] += 1
+                    self._settle(replica, work, _SKIPPED, now)
                     continue
-                seat.work = work
+                replica.work = work
                 job.readers += 1
-                job.lane.served_at[seat.node.name] = now
-                yield seat, self._task(seat.node, work)
+                job.camera.served_at[replica.node.name] = now
+                yield replica, self._task(replica.node, work)
 
-    def complete(self, seat: Seat, reply: Reply, now: float) -> None:
-        work = seat.work
-        assert work is not None, f"{seat.name} answered no task"
-        seat.charge(work, reply, now)
+    def complete(self, replica: Seat, reply: Reply, now: float) -> None:
+        work = replica.work
+        assert work is not None, f"{replica.name} answered no task"
+        replica.charge(work, reply, now)
         job = work.job
         job.attention = max(job.attention, reply.attention)
-        if self.serves(job.lane):
-            job.lane.record.readings.update(reply.readings)
+        if self.serves(job.camera):
+            job.camera.record.readings.update(reply.readings)
             if reply.checkpoint is not None:
-                job.lane.record.checkpoints[seat.node.name] = reply.checkpoint
+                job.camera.record.checkpoints[replica.node.name] = reply.checkpoint
             if reply.memory is not None:
-                job.lane.record.remember(seat.node.name, *reply.memory)
+                job.camera.record.remember(replica.node.name, *reply.memory)
         job.picture_times += reply.picture_times
         job.events += reply.events
         for event in reply.events:
             self._on_event(event)
-        self._vacate(seat, work, reply, now)
+        self._end_task(replica, work, reply, now)
 
-    def seat_down(self, seat: Seat, now: float) -> None:
+    def replica_down(self, replica: Seat, now: float) -> None:
         """Fail what the replica owed. Call this only once its process has been reaped.
 
         The frame in its hands is not tried again, so a frame that kills it kills it once.
         """
-        seat.up = False
-        waiting, seat.queue = seat.queue, []
-        if seat.work is not None:
-            self._vacate(seat, seat.work, _FAILED, now)
+        replica.up = False
+        waiting, replica.queue = replica.queue, []
+        if replica.work is not None:
+            self._end_task(replica, replica.work, _FAILED, now)
         for work in waiting:
-            self._settle(seat, work, _FAILED, now)
+            self._settle(replica, work, _FAILED, now)
 
     def next_deadline(self) -> float | None:
         return min((deadline for _, _, deadline in self._deadlines()), default=None)
 
     def expire(self, now: float) -> None:
         """Let frames go on without overdue results. A deadline never frees a slot."""
-        for seat, work, deadline in list(self._deadlines()):
+        for replica, work, deadline in list(self._deadlines()):
             if deadline > now:
                 continue
-            seat.timing.counts["overdue"] += 1
-            if work is seat.work:
+            replica.timing.counts["overdue"] += 1
+            if work is replica.work:
                 work.abandoned = True
-                self._settle(seat, work, _FAILED, now)
+                self._settle(replica, work, _FAILED, now)
             else:
-                seat.queue.remove(work)
-                self._settle(seat, work, _SKIPPED, now)
+                replica.queue.remove(work)
+                self._settle(replica, work, _SKIPPED, now)
 
     def _deadlines(self) -> Iterator[tuple[Seat, Work, float]]:
-        for seat in self._impatient:
-            for work in (seat.work, *seat.queue):
+        for replica in self._expendable:
+            for work in (replica.work, *replica.queue):
                 if work and work.deadline is not None and not work.abandoned:
-                    yield seat, work, work.deadline
+                    yield replica, work, work.deadline
 
-    def _gives_way(self, seat: Seat, job: Job, now: float) -> bool:
+    def _sheds(self, replica: Seat, job: Job, now: float) -> bool:
         return (
-            seat in self._impatient
+            replica in self._expendable
             and job.queued_seconds > SHED_AFTER_QUEUED_S
-            and now - job.lane.served_at.get(seat.node.name, -TRICKLE_INTERVAL_S)
+            and now - job.camera.served_at.get(replica.node.name, -TRICKLE_INTERVAL_S)
             < TRICKLE_INTERVAL_S
         )
 
     def _task(self, node: Node, work: Work) -> Task:
         job, join = work.job, self._joins[node.name]
-        feedback = job.lane.feedback if job.feedback is None else job.feedback
+        feedback = job.camera.feedback if job.feedback is None else job.feedback
         inputs = join.inputs(job, feedback)
-        order = job.lane.record.order
-        return Task(job.stamp, inputs, join.degraded(job), work.part, work.parts, order)
+        order = job.camera.record.order
+        return Task(job.ref, inputs, join.degraded(job), work.part, work.parts, order)
 
-    def _vacate(self, seat: Seat, work: Work, reply: Reply, now: float) -> None:
-        seat.work = None
+    def _end_task(self, replica: Seat, work: Work, reply: Reply, now: float) -> None:
+        replica.work = None
         work.job.readers -= 1
-        work.job.lane.release_if_unread(work.job)
+        work.job.camera.release_if_unread(work.job)
         if not work.abandoned:
-            self._settle(seat, work, reply, now)
+            self._settle(replica, work, reply, now)
 
-    def _settle(self, seat: Seat, work: Work, reply: Reply, now: float) -> None:
+    def _settle(self, replica: Seat, work: Work, reply: Reply, now: float) -> None:
         job = work.job
-        result = job.results[seat.node.name]
+        result = job.results[replica.node.name]
         result.owed -= 1
         if reply.outcome is Outcome.FAILED:
-            _fail(job, seat.node, now)
+            _fail(job, replica.node, now)
         elif reply.outcome is Outcome.DONE and result.outcome is not Outcome.FAILED:
-            result.lesser = reply.degraded or (result.lesser and result.outcome is Outcome.DONE)
-            lesser = job.lane.record.lesser
-            (lesser.add if result.lesser else lesser.discard)(seat.node.name)
+            result.marked_degraded = reply.degraded or (
+                result.marked_degraded and result.outcome is Outcome.DONE
+            )
+            degraded = job.camera.record.degraded_nodes
+            (degraded.add if result.marked_degraded else degraded.discard)(replica.node.name)
             result.outcome = Outcome.DONE
             result.items += reply.items
             if reply.value is not None:
                 result.parts[work.part] = reply.value
-        self._advance(job.lane, now)
+        self._advance(job.camera, now)
 
-    def _advance(self, lane: Lane, now: float) -> None:
+    def _advance(self, camera: Lane, now: float) -> None:
         """Start every node that can start, and finish the frames that are through, in order."""
         earlier: Job | None = None
-        for job in list(lane.jobs):
+        for job in list(camera.jobs):
             if not self.live and job.feedback is None:
-                if not lane.lagged_feedback:
+                if not camera.lagged_feedback:
                     return
-                job.feedback = lane.lagged_feedback.popleft()
+                job.feedback = camera.lagged_feedback.popleft()
             for name, join in self._joins.items():
                 in_turn = earlier is None or name in earlier.results
                 if name not in job.results and in_turn and join.ready(job):
@@ -220,43 +228,45 @@ class Dispatcher:
     def _start(self, job: Job, join: Join, now: float) -> None:
         node = join.node
         # What a node said before lives on in the tracks, so a skip is no better than that.
-        lesser = node.name in job.lane.record.lesser
-        result = job.results[node.name] = Result(Outcome.SKIPPED, lesser=lesser)
+        degraded = node.name in job.camera.record.degraded_nodes
+        result = job.results[node.name] = Result(Outcome.SKIPPED, marked_degraded=degraded)
         if not (items := join.items(job)):
             return
         candidates = (
-            self._replicas[node.name] if node.stage.spreads else [self._home(node, job.lane)]
+            self._by_node[node.name]
+            if node.stage.spreads
+            else [self._replica_for(node, job.camera)]
         )
-        able = [seat for seat in candidates if seat.up and not seat.overdue]
-        chosen = sorted(able, key=lambda seat: (seat.load, seat.timing.calls))[:items]
+        able = [replica for replica in candidates if replica.up and not replica.overdue]
+        chosen = sorted(able, key=lambda replica: (replica.load, replica.timing.calls))[:items]
         if not chosen:
             _fail(job, node, now)
-        for part, seat in enumerate(chosen):
+        for part, replica in enumerate(chosen):
             result.owed += 1
-            seat.queue.append(Work(job, part, len(chosen), now, self._deadline(seat, now)))
+            replica.queue.append(Work(job, part, len(chosen), now, self._deadline(replica, now)))
 
-    def _deadline(self, seat: Seat, now: float) -> float | None:
-        if seat not in self._impatient or seat.node.hard_stop:
+    def _deadline(self, replica: Seat, now: float) -> float | None:
+        if replica not in self._expendable or replica.node.hard_stop:
             return None
-        return now + max(PATIENCE_S, PATIENCE_CALLS * seat.timing.recent_seconds)
+        return now + max(DEADLINE_S, DEADLINE_CALLS * replica.timing.recent_seconds)
 
-    def _home(self, node: Node, lane: Lane) -> Seat:
-        return self._replicas[node.name][lane.record.number % node.replicas]
+    def _replica_for(self, node: Node, camera: Lane) -> Seat:
+        return self._by_node[node.name][camera.record.number % node.replicas]
 
     def _finish(self, job: Job, now: float) -> None:
-        lane = job.lane
-        lane.jobs.popleft()
+        camera = job.camera
+        camera.jobs.popleft()
         fresh = {name: values for name in self._fed_back if (values := job.results[name].values)}
-        lane.feedback = lane.feedback | fresh
+        camera.feedback = camera.feedback | fresh
         if not self.live:
-            lane.lagged_feedback.append(lane.feedback)
-        lane.count_finished(job, now)
+            camera.lagged_feedback.append(camera.feedback)
+        camera.count_finished(job, now)
         self._on_finished(job)
         job.finished = True
-        lane.release_if_unread(job)
+        camera.release_if_unread(job)
 
 
 def _fail(job: Job, node: Node, now: float) -> None:
-    job.lane.record.failure_streaks.setdefault(node.name, Streak()).add(now)
+    job.camera.record.failure_streaks.setdefault(node.name, Streak()).add(now)
     job.results[node.name].outcome = Outcome.FAILED
     job.halted |= node.hard_stop

@@ -29,8 +29,8 @@ class InProcess:
         self._rings = rings
         self._source_errors: list[SourceError] = []
         self._unread = {name: self._captures(name, source) for name, source in sources.items()}
-        for seat in steps:
-            seat.fill()
+        for replica in steps:
+            replica.mark_up()
 
     def run(self, *, threads: bool) -> None:
         """A file that breaks off is reported once every frame before the break is through."""
@@ -43,45 +43,45 @@ class InProcess:
 
     def _run_in_turn(self) -> None:
         while self._read_ahead():
-            for seat, task in self._dispatcher.assign(time.monotonic()):
-                self._complete(seat, self._run(seat, task))
+            for replica, task in self._dispatcher.assign(time.monotonic()):
+                self._complete(replica, self._run(replica, task))
 
     def _run_on_threads(self) -> None:
         """Whatever does not depend on each other runs at once, on threads."""
         running: dict[Future[Reply], Seat] = {}
         with ThreadPoolExecutor(len(self._steps), "stage") as threads:
             while self._read_ahead():
-                for seat, task in self._dispatcher.assign(time.monotonic()):
-                    running[threads.submit(self._run, seat, task)] = seat
+                for replica, task in self._dispatcher.assign(time.monotonic()):
+                    running[threads.submit(self._run, replica, task)] = replica
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     self._complete(running.pop(future), future.result())
 
-    def _run(self, seat: Seat, task: Task) -> Reply:
-        return self._steps[seat].run(task, self._rings[task.stamp.camera])
+    def _run(self, replica: Seat, task: Task) -> Reply:
+        return self._steps[replica].run(task, self._rings[task.ref.camera])
 
-    def _complete(self, seat: Seat, reply: Reply) -> None:
-        assert seat.work is not None
-        camera = seat.work.job.lane.name
-        self._dispatcher.complete(seat, reply, time.monotonic())
-        if seat.node.hard_stop and (breakdown := seat.breakdown(camera)):
-            raise HardStopError(f"hard stop: {seat.name} {breakdown}")
+    def _complete(self, replica: Seat, reply: Reply) -> None:
+        assert replica.work is not None
+        camera = replica.work.job.camera.name
+        self._dispatcher.complete(replica, reply, time.monotonic())
+        if replica.node.hard_stop and (breakdown := replica.breakdown(camera)):
+            raise HardStopError(f"hard stop: {replica.name} {breakdown}")
 
     def _read_ahead(self) -> bool:
         """Fill the free slots. Returns whether there is work left."""
         for name in list(self._unread):
-            lane = self._dispatcher.lanes[name]
-            while lane.free and name in self._unread:
+            camera = self._dispatcher.cameras[name]
+            while camera.free and name in self._unread:
                 if capture := next(self._unread[name], None):
-                    self._admit(lane, capture)
+                    self._admit(camera, capture)
                 else:
                     del self._unread[name]
         return not self._dispatcher.idle
 
-    def _admit(self, lane: Lane, capture: Capture) -> None:
-        slot = lane.lend()
+    def _admit(self, camera: Lane, capture: Capture) -> None:
+        slot = camera.lend()
         if capture.fill:
-            capture.fill(self._rings[lane.name].blank_picture(slot, capture.size))
-        self._dispatcher.arrive(Stamp.of(capture, lane.name, slot), time.monotonic())
+            capture.fill(self._rings[camera.name].blank_picture(slot, capture.size))
+        self._dispatcher.arrive(Stamp.of(capture, camera.name, slot), time.monotonic())
 
     def _captures(self, name: str, source: Source) -> Iterator[Capture]:
         try:
@@ -89,6 +89,6 @@ class InProcess:
                 if isinstance(item, Capture):
                     yield item
                 elif isinstance(item, Discarded):
-                    self._dispatcher.lanes[name].record.discarded[item.reason] += 1
+                    self._dispatcher.cameras[name].record.discarded[item.reason] += 1
         except SourceError as error:
             self._source_errors.append(error)

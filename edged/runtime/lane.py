@@ -32,11 +32,11 @@ class Result:
     owed: int = 0
     parts: dict[int, bytes] = field(default_factory=dict)
     items: int = 0
-    lesser: bool = False
+    marked_degraded: bool = False
 
     @property
     def degraded(self) -> bool:
-        return self.lesser or self.outcome is Outcome.FAILED
+        return self.marked_degraded or self.outcome is Outcome.FAILED
 
     @property
     def values(self) -> list[bytes]:
@@ -48,7 +48,7 @@ class Result:
 class Call(NamedTuple):
     """One replica's work on a frame."""
 
-    seat: str
+    replica: str
     ended_at: float
     seconds: float
     outcome: Outcome
@@ -59,8 +59,8 @@ class Call(NamedTuple):
 class Job:
     """A frame on its way through the graph."""
 
-    lane: Lane
-    stamp: Stamp
+    camera: Lane
+    ref: Stamp
     arrived_at: float
     calls: list[Call] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
@@ -108,8 +108,8 @@ class CameraRecord:
     """What ingest threw away before it became a frame, by reason."""
     failure_streaks: dict[str, Streak] = field(default_factory=dict)
     """By node: the frames that went without it, whether it raised or was not there."""
-    lesser: set[str] = field(default_factory=set)
-    """The nodes whose last result was a lesser one."""
+    degraded_nodes: set[str] = field(default_factory=set)
+    """The nodes whose last result was degraded."""
     order: Order | None = None
     readings: dict[str, Any] = field(default_factory=dict)
     checkpoints: dict[str, bytes] = field(default_factory=dict)
@@ -181,10 +181,10 @@ class Lane:
         self.free.extend(self.lent)
         self.lent.clear()
 
-    def admit(self, stamp: Stamp, now: float) -> None:
-        self.lent.remove(stamp.slot)
-        self.jobs.append(Job(self, stamp, now))
-        self.record.stream_time = stamp.time
+    def admit(self, ref: Stamp, now: float) -> None:
+        self.lent.remove(ref.slot)
+        self.jobs.append(Job(self, ref, now))
+        self.record.stream_time = ref.time
         self.record.arrived_at = now
 
     def count_finished(self, job: Job, now: float) -> None:
@@ -201,4 +201,4 @@ class Lane:
 
     def release_if_unread(self, job: Job) -> None:
         if job.finished and not job.readers:
-            self.free.append(job.stamp.slot)
+            self.free.append(job.ref.slot)

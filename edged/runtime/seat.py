@@ -55,10 +55,10 @@ class Timing:
 class Seat:
     """A replica does one task at a time. Its queue holds at most one entry per slot."""
 
-    def __init__(self, node: Node, replica: int) -> None:
+    def __init__(self, node: Node, index: int) -> None:
         self.node = node
-        self.replica = replica
-        self.name = node.replica_names[replica]
+        self.index = index
+        self.name = node.replica_names[index]
         self.up = False
         self.queue: list[Work] = []
         self.work: Work | None = None
@@ -89,8 +89,8 @@ class Seat:
     def failure_report(self) -> str:
         return f"failed on {self.failures.count} frames in a row ({self.last_error})"
 
-    def fill(self) -> None:
-        """A new process has taken the seat."""
+    def mark_up(self) -> None:
+        """A new process is ready for tasks."""
         self.up = True
         self.failures = Streak()
         self.failures_by_camera.clear()
@@ -106,18 +106,18 @@ class Seat:
         return work
 
     def charge(self, work: Work, reply: Reply, now: float) -> None:
-        lane = work.job.lane
-        lane.served_until[self.name] = self._virtual_now + reply.seconds / lane.weight
+        camera = work.job.camera
+        camera.served_until[self.name] = self._virtual_now + reply.seconds / camera.weight
         self.timing.add(reply, max(now - work.queued_at - reply.seconds, 0))
         work.job.calls.append(Call(self.name, now, reply.seconds, reply.outcome, reply.items))
         if reply.outcome is Outcome.FAILED:
             self.failures.add(now)
-            self.failures_by_camera[lane.name] += 1
+            self.failures_by_camera[camera.name] += 1
             self.last_error = reply.error
         else:
             self.failures.count, self.succeeded_at = 0, now
-            self.failures_by_camera.pop(lane.name, None)
-            lane.record.failure_streaks.pop(self.node.name, None)
+            self.failures_by_camera.pop(camera.name, None)
+            camera.record.failure_streaks.pop(self.node.name, None)
 
     def _virtual_start(self, work: Work) -> float:
-        return max(self._virtual_now, work.job.lane.served_until.get(self.name, 0.0))
+        return max(self._virtual_now, work.job.camera.served_until.get(self.name, 0.0))

@@ -41,26 +41,26 @@ class Step:
             reply = Reply(Outcome.FAILED, error=describe_error(error))
             if time.monotonic() >= self._next_traceback:
                 self._next_traceback = time.monotonic() + TRACEBACK_INTERVAL_S
-                stamp = task.stamp
-                log.exception("%s failed on frame %d of %s", self._name, stamp.number, stamp.camera)
+                ref = task.ref
+                log.exception("%s failed on frame %d of %s", self._name, ref.number, ref.camera)
         reply.seconds = time.perf_counter() - started
         return reply
 
     def _attempt(self, task: Task, ring: Ring) -> Reply:
-        stamp = task.stamp
-        slot = ring.slot(stamp.slot)
+        ref = task.ref
+        slot = ring.slot(ref.slot)
         frame = Frame(
-            camera=stamp.camera,
-            number=stamp.number,
-            time=stamp.time,
-            wall_time=stamp.wall_time,
-            size=stamp.size,
-            picture=Picture.over(slot, *stamp.size) if stamp.has_pixels else None,
-            last=stamp.last,
+            camera=ref.camera,
+            number=ref.number,
+            time=ref.time,
+            wall_time=ref.wall_time,
+            size=ref.size,
+            picture=Picture.over(slot, *ref.size) if ref.has_pixels else None,
+            last=ref.last,
             degraded=task.degraded,
             order=task.order,
             share=slice(task.part, None, task.parts),
-            spare_memory=ring.area(stamp.slot, self._name),
+            spare_memory=ring.area(ref.slot, self._name),
         )
         value = self._stage.process(frame, **self._gather(task, slot))
         remarks = frame.remarks

@@ -48,7 +48,7 @@ class Stamp(msgspec.Struct, array_like=True, tag=True, frozen=True):
 
 
 class Task(msgspec.Struct, array_like=True, tag=True):
-    stamp: Stamp
+    ref: Stamp
     inputs: dict[str, list[bytes]]
     """The encoded values at each port."""
     degraded: tuple[str, ...] = ()

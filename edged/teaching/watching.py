@@ -76,7 +76,7 @@ def _watch_recordings(
 
     def observe(frame: Finished) -> None:
         nonlocal wanted
-        if frame.stamp.time > seconds:
+        if frame.ref.time > seconds:
             raise _EnoughError
         wanted = observer(frame)
         if not wanted:

@@ -22,7 +22,7 @@ WIDTHS = (480, 800, 1280, 1920)
 JPEG_QUALITY = 80
 MAX_CAMERA_FPS = 12
 MAX_TOTAL_FPS = 40
-PATIENCE_S = 5.0
+TIMEOUT_S = 5.0
 TRAIL_POINTS = 30
 
 
@@ -94,6 +94,6 @@ class Frames:
         await asyncio.sleep(self._asked_at.get(camera, 0.0) + interval - time.monotonic())
         self._asked_at[camera] = time.monotonic()
         try:
-            return Frame(*await asyncio.wait_for(self._link.next_still(camera), PATIENCE_S))
+            return Frame(*await asyncio.wait_for(self._link.next_still(camera), TIMEOUT_S))
         except asyncio.TimeoutError:
             return None

@@ -21,10 +21,10 @@ LOGINS_FILE = "web-logins.json"
 VERSION = 1
 LOGIN_S = 30 * 86400
 MAX_LOGINS = 256
-DISK_PATIENCE_S = 2.0
+DISK_TIMEOUT_S = 2.0
 
 
-class _Stored(msgspec.Struct):
+class _StoredLogins(msgspec.Struct):
     version: int
     expiries: dict[str, float]
     """By a digest of the cookie, which cannot be made from it. The oldest comes first."""
@@ -55,7 +55,7 @@ class Logins:
     async def stored(self) -> None:
         """Returns when the disk has the last change, or has kept it waiting too long."""
         if self._waiting:
-            await asyncio.wait([self._waiting], timeout=DISK_PATIENCE_S)
+            await asyncio.wait([self._waiting], timeout=DISK_TIMEOUT_S)
 
     def _change(self, expiries: dict[str, float]) -> None:
         if expiries == self._expiries:
@@ -67,7 +67,7 @@ class Logins:
 
     def _write(self, expiries: dict[str, float]) -> None:
         try:
-            write_whole(self._path, msgspec.json.encode(_Stored(VERSION, expiries)), 0o600)
+            write_whole(self._path, msgspec.json.encode(_StoredLogins(VERSION, expiries)), 0o600)
         except OSError as error:
             log.warning("logins will not outlast a restart: %s: %s", self._path, error.strerror)
             with contextlib.suppress(OSError):
@@ -78,7 +78,7 @@ def _read(path: Path) -> dict[str, float]:
     if not os.access(path.parent, os.W_OK):
         return {}  # a logout could not have been written down
     with contextlib.suppress(ValueError, msgspec.DecodeError):
-        stored = msgspec.json.decode(read_private(path), type=_Stored)
+        stored = msgspec.json.decode(read_private(path), type=_StoredLogins)
         if stored.version == VERSION:
             return stored.expiries
     return {}

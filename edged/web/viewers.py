@@ -37,14 +37,14 @@ class Viewer:
         self._widths: dict[str, int] = {}
         self._senders: dict[str, asyncio.Task[None]] = {}
 
-    def tell(self, news: str) -> None:
+    def send(self, update: str) -> None:
         try:
-            self._unsent.put_nowait(news)
+            self._unsent.put_nowait(update)
         except asyncio.QueueFull:
             self._overrun.set()  # a page that comes back starts afresh, and misses nothing
 
     async def serve(self) -> None:
-        jobs = (self._take_requests(), self._send_news(), self._overrun.wait())
+        jobs = (self._take_requests(), self._send_updates(), self._overrun.wait())
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -68,10 +68,10 @@ class Viewer:
                 if camera not in self._senders or self._senders[camera].done():
                     self._senders[camera] = asyncio.create_task(self._send_frames(camera))
 
-    async def _send_news(self) -> None:
+    async def _send_updates(self) -> None:
         with contextlib.suppress(ConnectionError):
-            while (news := await self._unsent.get()) and self._admitted():
-                await self._socket.send_str(news)
+            while (update := await self._unsent.get()) and self._admitted():
+                await self._socket.send_str(update)
 
     async def _send_frames(self, camera: str) -> None:
         with contextlib.suppress(ConnectionError):
@@ -96,8 +96,8 @@ class Viewers:
         )
         await socket.prepare(request)
         if len(self._viewers) >= MAX_VIEWERS:
-            excuse = f"{MAX_VIEWERS} pages are open already, which is the most"
-            await socket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=excuse.encode())
+            reason = f"{MAX_VIEWERS} pages are open already, which is the most"
+            await socket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=reason.encode())
             return socket
         viewer = Viewer(socket, self._site, request[ADMISSION])
         self._viewers.add(viewer)
@@ -114,9 +114,9 @@ class Viewers:
         return socket
 
     async def _greet(self, viewer: Viewer) -> None:
-        viewer.tell(_news("site", self._site.describe()))
-        viewer.tell(_news("status", await self._status()))
-        viewer.tell(_news("history", await self._last_position()))
+        viewer.send(_update("site", self._site.describe()))
+        viewer.send(_update("status", await self._status()))
+        viewer.send(_update("history", await self._last_position()))
 
     async def _report(self) -> None:
         config, position = self._site.link.config, None
@@ -124,16 +124,16 @@ class Viewers:
             await asyncio.sleep(REPORT_INTERVAL_S)
             if config is not self._site.link.config:
                 config = self._site.link.config
-                self._tell_all("site", self._site.describe())
-            self._tell_all("status", await self._status())
+                self._broadcast("site", self._site.describe())
+            self._broadcast("status", await self._status())
             if (latest := await self._last_position()) != position:
                 position = latest
-                self._tell_all("history", position)
+                self._broadcast("history", position)
 
     async def _pass_on_events(self) -> None:
         while True:
             for event in await self._site.link.next_events():
-                self._tell_all("event", event)
+                self._broadcast("event", event)
 
     async def _status(self) -> dict[str, Any] | None:
         with contextlib.suppress(EdgedError):
@@ -145,11 +145,11 @@ class Viewers:
             return await asyncio.to_thread(self._site.history.last_position)
         return 0
 
-    def _tell_all(self, topic: str, value: Any) -> None:
-        news = _news(topic, value)
+    def _broadcast(self, topic: str, value: Any) -> None:
+        update = _update(topic, value)
         for viewer in self._viewers:
-            viewer.tell(news)
+            viewer.send(update)
 
 
-def _news(topic: str, value: Any) -> str:
+def _update(topic: str, value: Any) -> str:
     return msgspec.json.encode({topic: value}).decode()

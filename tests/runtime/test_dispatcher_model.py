@@ -43,30 +43,30 @@ class Processes(RuleBasedStateMachine):
         self.content = {}  # (camera, slot) -> frame number
         self.admitted = dict.fromkeys(CAMERAS, 0)
         self.finished = dict.fromkeys(CAMERAS, 0)
-        self.tasks = {}  # seat -> the task that its process can still be reading
+        self.tasks = {}  # replica -> the task that its process can still be reading
         self.last_given = {}
         self.killed = []  # and not yet reaped
         for camera in CAMERAS:
             self.dispatcher.add_camera(camera, SLOTS)
-        for seat in self.dispatcher.seats:
-            seat.fill()
+        for replica in self.dispatcher.replicas:
+            replica.mark_up()
 
     def finish(self, job):
-        camera = job.stamp.camera
+        camera = job.ref.camera
         self.finished[camera] += 1
-        assert job.stamp.number == self.finished[camera], "each frame ends once, and in order"
+        assert job.ref.number == self.finished[camera], "each frame ends once, and in order"
 
     def hand_out(self):
-        for seat, task in self.dispatcher.assign(self.now):
-            assert seat.up
-            assert seat not in self.tasks
-            key = seat, task.stamp.camera
-            assert task.stamp.number > self.last_given.get(key, 0), "in order, and never twice"
-            self.last_given[key] = task.stamp.number
-            self.tasks[seat] = task
-        for camera, lane in self.dispatcher.lanes.items():
-            while lane.free:
-                self.writable[camera].append(lane.lend())
+        for replica, task in self.dispatcher.assign(self.now):
+            assert replica.up
+            assert replica not in self.tasks
+            key = replica, task.ref.camera
+            assert task.ref.number > self.last_given.get(key, 0), "in order, and never twice"
+            self.last_given[key] = task.ref.number
+            self.tasks[replica] = task
+        for camera, queue in self.dispatcher.cameras.items():
+            while queue.free:
+                self.writable[camera].append(queue.lend())
 
     @rule()
     def supervisor_turns(self):
@@ -79,8 +79,8 @@ class Processes(RuleBasedStateMachine):
             slot = self.writable[camera].pop()
             self.admitted[camera] += 1
             self.content[camera, slot] = number = self.admitted[camera]
-            stamp = Stamp(camera, slot, number, self.now, 0, (2, 2), (2, 2), True)
-            self.dispatcher.arrive(stamp, self.now)
+            ref = Stamp(camera, slot, number, self.now, 0, (2, 2), (2, 2), True)
+            self.dispatcher.arrive(ref, self.now)
             self.hand_out()
 
     @precondition(lambda self: self.tasks)
@@ -90,34 +90,34 @@ class Processes(RuleBasedStateMachine):
         if turn % 4:
             self.hand_out()
 
-    def answer(self, seat, outcome, items):
-        stamp = self.tasks.pop(seat).stamp
-        assert self.content[stamp.camera, stamp.slot] == stamp.number, "the frame was torn"
+    def answer(self, replica, outcome, items):
+        ref = self.tasks.pop(replica).ref
+        assert self.content[ref.camera, ref.slot] == ref.number, "the frame was torn"
         value = b"x" if outcome is Outcome.DONE else None
-        self.dispatcher.complete(seat, Reply(outcome, 0.01, value, items), self.now)
+        self.dispatcher.complete(replica, Reply(outcome, 0.01, value, items), self.now)
 
     @rule(index=choice)
     def worker_is_killed(self, index):
-        seat = pick(self.dispatcher.seats, index)
-        if seat.up and seat not in self.killed:
-            self.killed.append(seat)
+        replica = pick(self.dispatcher.replicas, index)
+        if replica.up and replica not in self.killed:
+            self.killed.append(replica)
 
     @precondition(lambda self: self.killed)
     @rule()
     def worker_is_reaped(self):
-        seat = self.killed.pop(0)
-        self.tasks.pop(seat, None)
-        self.dispatcher.seat_down(seat, self.now)
+        replica = self.killed.pop(0)
+        self.tasks.pop(replica, None)
+        self.dispatcher.replica_down(replica, self.now)
 
-    @precondition(lambda self: not all(seat.up for seat in self.dispatcher.seats))
+    @precondition(lambda self: not all(replica.up for replica in self.dispatcher.replicas))
     @rule(index=choice)
     def worker_returns(self, index):
-        pick((s for s in self.dispatcher.seats if not s.up), index).fill()
+        pick((s for s in self.dispatcher.replicas if not s.up), index).mark_up()
 
     @rule(camera=st.sampled_from(CAMERAS))
     def ingest_is_killed_and_reaped(self, camera):
         self.writable[camera].clear()
-        self.dispatcher.lanes[camera].recall()
+        self.dispatcher.cameras[camera].recall()
 
     @rule(seconds=st.sampled_from([0.01, 0.2, 5.0]))
     def time_passes(self, seconds):
@@ -127,15 +127,15 @@ class Processes(RuleBasedStateMachine):
     @invariant()
     def no_slot_is_writable_while_it_can_be_read(self):
         for task in self.tasks.values():
-            lane = self.dispatcher.lanes[task.stamp.camera]
-            assert task.stamp.slot not in self.writable[lane.name] + lane.free
+            queue = self.dispatcher.cameras[task.ref.camera]
+            assert task.ref.slot not in self.writable[queue.name] + queue.free
 
     @invariant()
     def every_slot_is_in_exactly_one_place(self):
-        for camera, lane in self.dispatcher.lanes.items():
-            in_use = {job.stamp.slot for job in lane.jobs}
-            in_use |= {t.stamp.slot for t in self.tasks.values() if t.stamp.camera == camera}
-            assert sorted([*in_use, *lane.free, *self.writable[camera]]) == list(range(SLOTS))
+        for camera, queue in self.dispatcher.cameras.items():
+            in_use = {job.ref.slot for job in queue.jobs}
+            in_use |= {t.ref.slot for t in self.tasks.values() if t.ref.camera == camera}
+            assert sorted([*in_use, *queue.free, *self.writable[camera]]) == list(range(SLOTS))
 
     def teardown(self):
         """Without any restart or deadline, every frame still ends and every slot comes back."""
@@ -148,7 +148,7 @@ class Processes(RuleBasedStateMachine):
             self.answer(next(iter(self.tasks)), Outcome.DONE, items=2)
             self.hand_out()
         assert self.finished == self.admitted
-        assert [lane.slots_free for lane in self.dispatcher.lanes.values()] == [SLOTS, SLOTS]
+        assert [queue.slots_free for queue in self.dispatcher.cameras.values()] == [SLOTS, SLOTS]
 
 
 TestProcesses = Processes.TestCase

@@ -6,24 +6,24 @@ import pytest
 
 from edged.graph.frame import Attention
 from edged.graph.graph import Graph, Node
-from edged.runtime.dispatcher import PATIENCE_S, Dispatcher
+from edged.runtime.dispatcher import DEADLINE_S, Dispatcher
 from edged.runtime.tickets import Outcome, Reply, Stamp
 from tests.support.toy_stages import Announce, Collect, Count, Expendable
 
 
 def started(nodes, priorities, **callbacks):
     dispatcher = Dispatcher(Graph(nodes), live=True, **callbacks)
-    for seat in dispatcher.seats:
-        seat.fill()
+    for replica in dispatcher.replicas:
+        replica.mark_up()
     for camera, priority in priorities.items():
         dispatcher.add_camera(camera, 3, priority)
     return dispatcher
 
 
 def offer(dispatcher, camera, now):
-    lane = dispatcher.lanes[camera]
-    if lane.free:
-        dispatcher.arrive(Stamp(camera, lane.lend(), 1, now, 0, (2, 2), (2, 2), True), now)
+    queue = dispatcher.cameras[camera]
+    if queue.free:
+        dispatcher.arrive(Stamp(camera, queue.lend(), 1, now, 0, (2, 2), (2, 2), True), now)
 
 
 def time_shares(costs, priorities, urgent=()):
@@ -33,12 +33,12 @@ def time_shares(costs, priorities, urgent=()):
     while now < 60:
         for camera in costs:
             offer(dispatcher, camera, now)
-        ((seat, task),) = dispatcher.assign(now)
-        camera = task.stamp.camera
+        ((replica, task),) = dispatcher.assign(now)
+        camera = task.ref.camera
         now += costs[camera]
         used[camera] += costs[camera]
         attention = Attention.URGENT if camera in urgent else Attention.ACTIVE
-        dispatcher.complete(seat, Reply(Outcome.DONE, costs[camera], attention=attention), now)
+        dispatcher.complete(replica, Reply(Outcome.DONE, costs[camera], attention=attention), now)
     return {camera: seconds / now for camera, seconds in used.items()}
 
 
@@ -61,11 +61,11 @@ def test_a_quiet_camera_goes_ahead_of_a_backlog():
     dispatcher = started([Node("detect", Announce)], {"rain": 1, "door": 1})
     for _ in range(3):
         offer(dispatcher, "rain", 0)
-    ((seat, _),) = dispatcher.assign(0)
+    ((replica, _),) = dispatcher.assign(0)
     offer(dispatcher, "door", 0.01)
-    dispatcher.complete(seat, Reply(Outcome.DONE, 0.05), 0.05)
+    dispatcher.complete(replica, Reply(Outcome.DONE, 0.05), 0.05)
     ((_, task),) = dispatcher.assign(0.05)
-    assert task.stamp.camera == "door"
+    assert task.ref.camera == "door"
 
 
 CLASSIFYING = [
@@ -79,15 +79,15 @@ CLASSIFYING = [
 def after_detection(dispatcher, arrives, starts, items=2):
     """The tasks that follow once a frame has been detected."""
     offer(dispatcher, "a", arrives)
-    ((seat, _),) = dispatcher.assign(starts)
-    dispatcher.complete(seat, Reply(Outcome.DONE, 0.01, b"", items), starts)
+    ((replica, _),) = dispatcher.assign(starts)
+    dispatcher.complete(replica, Reply(Outcome.DONE, 0.01, b"", items), starts)
     return dict(dispatcher.assign(starts))
 
 
 def finish(dispatcher, tasks, now):
     while tasks:
-        for seat in tasks:
-            dispatcher.complete(seat, Reply(Outcome.DONE, 0.01, b"", 1), now)
+        for replica in tasks:
+            dispatcher.complete(replica, Reply(Outcome.DONE, 0.01, b"", 1), now)
         tasks = dict(dispatcher.assign(now))
 
 
@@ -104,7 +104,7 @@ def test_classification_gives_way_when_frames_queue_but_is_never_starved():
     ran = []
     for arrives in (10, 11, 13):
         tasks = after_detection(dispatcher, arrives, starts=arrives + 0.5, items=1)
-        ran += [seat.node.name for seat in tasks]
+        ran += [replica.node.name for replica in tasks]
         finish(dispatcher, tasks, arrives + 0.5)
     assert ran == ["classify", "track", "classify"]
 
@@ -113,12 +113,12 @@ def test_a_deadline_releases_the_frame_but_not_its_slot():
     finished = []
     dispatcher = started(CLASSIFYING, {"a": 1}, on_finished=finished.append)
     (frozen,) = after_detection(dispatcher, 0, 0, items=1)
-    assert dispatcher.next_deadline() == PATIENCE_S
-    dispatcher.expire(PATIENCE_S)
-    tasks = dict(dispatcher.assign(PATIENCE_S))
+    assert dispatcher.next_deadline() == DEADLINE_S
+    dispatcher.expire(DEADLINE_S)
+    tasks = dict(dispatcher.assign(DEADLINE_S))
     assert [task.degraded for task in tasks.values()] == [("classify",)]
-    finish(dispatcher, tasks, PATIENCE_S)
-    assert (len(finished), dispatcher.lanes["a"].slots_free) == (1, 2)
+    finish(dispatcher, tasks, DEADLINE_S)
+    assert (len(finished), dispatcher.cameras["a"].slots_free) == (1, 2)
     assert frozen not in after_detection(dispatcher, 1, 1)
-    dispatcher.seat_down(frozen, 6)
-    assert dispatcher.lanes["a"].slots_free == 2  # the first is back, and the second is in flight
+    dispatcher.replica_down(frozen, 6)
+    assert dispatcher.cameras["a"].slots_free == 2  # the first is back, and the second is in flight

@@ -157,7 +157,7 @@ class WorkerHandle(ABC):
         self.kind = kind
         self.policy = policy
         self.state = WorkerState.STOPPED
-        self.replica = 0
+        self.replica_index = 0
         self.notices = Notices(
             name, ROLES[self.role].command_source or self.role, services.callbacks, self.send
         )
@@ -171,7 +171,7 @@ class WorkerHandle(ABC):
         self.ready_at: float | None = None
         self.relaunch_at = math.inf
         self.ever_ready = False
-        self.excused_at = 0.0
+        self.resumed_at = 0.0
         self._services = services
         self._channel: Channel[object] | None = None
         self._restart_backoff = Backoff(RESTART_WAITS_S, steady=STABLE_S)
@@ -254,13 +254,13 @@ class WorkerHandle(ABC):
         self.pid = None
 
     def on_heartbeat(self, beat: Heartbeat) -> None:
-        # Beats that queued while the supervisor stood still must not undo its excuse.
+        # Beats that queued while the supervisor stood still must not undo `allow_for_pause`.
         self._heard_at, self._quiet_limit = max(beat.sent_at, self._heard_at), beat.within
         self.statistics = beat.statistics
 
-    def excuse(self, now: float) -> None:
+    def allow_for_pause(self, now: float) -> None:
         """The supervisor itself stood still, so silence proves nothing."""
-        self._heard_at = self.excused_at = now
+        self._heard_at = self.resumed_at = now
 
     def stalled(self, now: float) -> bool:
         return (
@@ -330,7 +330,7 @@ class WorkerHandle(ABC):
             frame_timeout=self.policy.frame_timeout,
             self_test_interval=self.policy.self_test_interval,
             replaces_another=self.restarts > 0,
-            replica=self.replica,
+            replica_index=self.replica_index,
             last_fault=self.fault.reason if self.fault else "",
             kept=self.notices.kept,
         )

@@ -24,7 +24,7 @@ class Begin(WorkerMessage):
     frame_timeout: float
     self_test_interval: float
     replaces_another: bool
-    replica: int
+    replica_index: int
     last_fault: str
     kept: bytes | None
 

@@ -29,7 +29,7 @@ class WorkerContext(Liaison):
     def __init__(
         self, begin: Begin, send: Callable[[object], None], heartbeat: HeartbeatSender
     ) -> None:
-        super().__init__(begin.replica, begin.last_fault, begin.kept)
+        super().__init__(begin.replica_index, begin.last_fault, begin.kept)
         self._send = send
         self._heartbeat = heartbeat
 

@@ -21,9 +21,9 @@ from edged.daemon.process.heartbeat import HeartbeatListener
 from edged.daemon.process.loop import Loop
 from edged.daemon.process.zygote import Zygote
 
-ROUND_INTERVAL_S = 0.5
-# If rounds are this far apart, the supervisor stood still, and no worker or camera is to blame.
-STANDSTILL_S = 3.0
+CHECK_INTERVAL_S = 0.5
+# If checks are this far apart, the supervisor stood still, and no worker or camera is to blame.
+PAUSE_S = 3.0
 # A fork takes milliseconds, but a new zygote must first import its libraries from cold storage.
 FORK_TIMEOUT_S = 5.0
 ZYGOTE_START_TIMEOUT_S = 120.0
@@ -39,7 +39,7 @@ class Workers:
         deadlines: bool,
     ) -> None:
         descriptors.allow_many()
-        self.on_standstill: Callable[[float], None] = lambda _: None
+        self.on_pause: Callable[[float], None] = lambda _: None
         self.handles: list[WorkerHandle] = []
         self.loop = Loop()
         self._zygote = Zygote(plan)
@@ -50,7 +50,7 @@ class Workers:
         self._deadlines = deadlines
         self._awake_at = time.monotonic()
         self._proven_zygote = 0
-        self._patient_since = 0.0
+        self._waiting_since = 0.0
         self._next_due = 0.0
         self.loop.on_signal(signal.SIGCHLD, self._reap)
 
@@ -62,17 +62,17 @@ class Workers:
         """Handle whatever the workers say within this time, and whatever has fallen due."""
         self.loop.wait(min(seconds, self._next_due - time.monotonic()))
         if (now := time.monotonic()) >= self._next_due:
-            self._make_round(now)
+            self._check_workers(now)
 
-    def notice_standstill(self) -> None:
+    def notice_pause(self) -> None:
         """Call before judging anyone by their silence."""
         now = time.monotonic()
         gap, self._awake_at = now - self._awake_at, now
-        if gap > STANDSTILL_S:
-            self._patient_since = now
+        if gap > PAUSE_S:
+            self._waiting_since = now
             for handle in self.handles:
-                handle.excuse(now)
-            self.on_standstill(gap)
+                handle.allow_for_pause(now)
+            self.on_pause(gap)
 
     def close(self) -> None:
         """Kill whoever is left. No process outlives this."""
@@ -86,8 +86,8 @@ class Workers:
         self._listener.close()
         self.loop.close()
 
-    def _make_round(self, now: float) -> None:
-        self.notice_standstill()
+    def _check_workers(self, now: float) -> None:
+        self.notice_pause()
         self.handles = [
             handle for handle in self.handles if handle.state is not WorkerState.STOPPED
         ]
@@ -101,22 +101,22 @@ class Workers:
             if now >= handle.relaunch_at:
                 handle.launch()
         self._check_zygote(now)
-        self._next_due = min([now + ROUND_INTERVAL_S, *(h.relaunch_at for h in self.handles)])
+        self._next_due = min([now + CHECK_INTERVAL_S, *(h.relaunch_at for h in self.handles)])
 
     def _check_zygote(self, now: float) -> None:
         """Replace a zygote that forks nothing. The requests that it held fail, and are retried."""
         zygote = self._zygote
         forked = [handle for handle in self.handles if handle.launched_at >= zygote.started_at]
         if self._proven_zygote != zygote.pid and any(handle.pid for handle in forked):
-            self._proven_zygote, self._patient_since = zygote.pid, now
+            self._proven_zygote, self._waiting_since = zygote.pid, now
         awaited = [h for h in forked if h.state is WorkerState.STARTING and h.pid is None]
         loading = (
             self._proven_zygote != zygote.pid and now - zygote.started_at < ZYGOTE_START_TIMEOUT_S
         )
         if awaited and loading and zygote.is_busy():
-            self._patient_since = now
+            self._waiting_since = now
         # The time that it took to start counts against no fork that was asked for meanwhile.
-        if any(now - max(h.launched_at, self._patient_since) > FORK_TIMEOUT_S for h in awaited):
+        if any(now - max(h.launched_at, self._waiting_since) > FORK_TIMEOUT_S for h in awaited):
             zygote.restart()
             for handle in awaited:
                 handle.abandon()

@@ -31,7 +31,7 @@ class Stills:
 
     def note(self, frame: Finished) -> None:
         if (tracks := frame.encoded(Tracks)) is not None:
-            camera = frame.stamp.camera
+            camera = frame.ref.camera
             if camera not in self._recent:
                 self._recent[camera] = deque(maxlen=TRAIL_FRAMES)
             self._recent[camera].append(tracks)
@@ -40,17 +40,17 @@ class Stills:
         self._recent = {name: self._recent[name] for name in cameras if name in self._recent}
 
     def describe(self, frame: Finished) -> Still:
-        stamp = frame.stamp
+        ref = frame.ref
         tracks, activity = frame.result(Tracks), frame.result(Activity)
         detections = frame.result(Detections)
         return Still(
-            camera=stamp.camera,
-            number=stamp.number,
-            time=stamp.time,
-            wall_time=stamp.wall_time,
-            size=stamp.size,
+            camera=ref.camera,
+            number=ref.number,
+            time=ref.time,
+            wall_time=ref.wall_time,
+            size=ref.size,
             tracks=tracks.items if tracks else [],
-            trails=self._trails(stamp.camera, tracks) if tracks else {},
+            trails=self._trails(ref.camera, tracks) if tracks else {},
             motion=[] if activity is None else activity.blobs.tolist(),
             tiles=[] if detections is None else detections.searched.tolist(),
         )

@@ -125,54 +125,54 @@ class EvidenceHandle(AuxiliaryHandle):
             self._ready.append(_PendingEvent(event, moment))
 
     def on_frame(self, frame: Finished, stills: Stills) -> None:
-        stamp = frame.stamp
-        kept = self._kept.pop(stamp.camera, {})
+        ref = frame.ref
+        kept = self._kept.pop(ref.camera, {})
         self._give_pictures(frame, stills, kept)
         if frame.picture_times and self._config.evidence.pictures:
             wanted = {round(time, 3) for time in frame.picture_times}
-            kept = self._kept[stamp.camera] = {time: kept[time] for time in wanted & kept.keys()}
-            new = stamp.has_pixels and stamp.time in frame.picture_times
+            kept = self._kept[ref.camera] = {time: kept[time] for time in wanted & kept.keys()}
+            new = ref.has_pixels and ref.time in frame.picture_times
             if new and not self._is_full(KEPT_SHARE) and (copy := self._copy(frame, stills)):
-                kept[round(stamp.time, 3)] = copy
+                kept[round(ref.time, 3)] = copy
 
     def _give_pictures(
         self, frame: Finished, stills: Stills, kept: dict[float, _FrameCopy]
     ) -> None:
-        stamp = frame.stamp
-        if not (stamp.has_pixels and (waiting := self._awaiting_frame.pop(stamp.camera, None))):
+        ref = frame.ref
+        if not (ref.has_pixels and (waiting := self._awaiting_frame.pop(ref.camera, None))):
             return
-        cases = [case for case in waiting if case.event["stream_time"] <= round(stamp.time, 3)]
-        if later := waiting[len(cases) :]:
-            self._awaiting_frame[stamp.camera] = later
-        for case in cases:
-            earlier = case.event.get("picture_time")
-            case.copy = kept.get(earlier) if isinstance(earlier, float) else None
-        if of_now := [case for case in cases if case.copy is None]:
+        pending = [item for item in waiting if item.event["stream_time"] <= round(ref.time, 3)]
+        if later := waiting[len(pending) :]:
+            self._awaiting_frame[ref.camera] = later
+        for item in pending:
+            earlier = item.event.get("picture_time")
+            item.copy = kept.get(earlier) if isinstance(earlier, float) else None
+        if of_now := [item for item in pending if item.copy is None]:
             copy = self._copy(frame, stills)
-            for case in of_now:
-                case.copy = copy
+            for item in of_now:
+                item.copy = copy
             if copy is None:
                 self._count("picture_queue_full", len(of_now))
-        self._ready += cases
+        self._ready += pending
 
     def hand_over(self) -> None:
         if self._awaiting_frame:
             self._give_up_on_frames(time.monotonic() - FRAME_WAIT_S)
         if self._ready and self._in_flight is None and self.state is WorkerState.RUNNING:
-            case = self._in_flight = self._ready.pop(0)
-            copy = case.copy
-            request = StoreEvent(case.event, case.moment, copy.still if copy else None)
+            item = self._in_flight = self._ready.pop(0)
+            copy = item.copy
+            request = StoreEvent(item.event, item.moment, copy.still if copy else None)
             self.send(request, copy.descriptor if copy else None)
 
     def wind_down(self) -> None:
         self._give_up_on_frames(float("inf"))
 
-    def hurry(self) -> None:
+    def drop_pictures(self) -> None:
         """Time is running out, and the events matter more than their pictures."""
-        if pictured := [case for case in self._ready if case.copy]:
+        if pictured := [item for item in self._ready if item.copy]:
             log.warning("%d event(s) get no picture: edged is stopping", len(pictured))
-        for case in pictured:
-            case.copy = None
+        for item in pictured:
+            item.copy = None
 
     def stop(self) -> None:
         if self._ready and self._config.evidence.history:
@@ -200,7 +200,7 @@ class EvidenceHandle(AuxiliaryHandle):
         return len(sizes) >= share * MAX_COPIES or sum(sizes) >= share * MAX_COPIED_BYTES
 
     def _copy(self, frame: Finished, stills: Stills) -> _FrameCopy | None:
-        camera = frame.stamp.camera
+        camera = frame.ref.camera
         if self._is_full() and any(copy.still.camera == camera for copy in self._copies):
             return None
         try:
@@ -210,10 +210,10 @@ class EvidenceHandle(AuxiliaryHandle):
         return copy
 
     def _give_up_on_frames(self, before: float) -> None:
-        for camera, cases in list(self._awaiting_frame.items()):
-            if (cases[0].moment or 0.0) < before:
+        for camera, pending in list(self._awaiting_frame.items()):
+            if (pending[0].moment or 0.0) < before:
                 self._ready += self._awaiting_frame.pop(camera)
-                self._count("picture_no_frame", len(cases))
+                self._count("picture_no_frame", len(pending))
 
     def _begin(self) -> None:
         self._send_begin(
@@ -224,9 +224,9 @@ class EvidenceHandle(AuxiliaryHandle):
 
     def _on_message(self, message: object) -> None:
         match message, self._in_flight:
-            case PictureDrawn(jpeg), _PendingEvent(published=False) as case:
-                self._services.callbacks.add_picture(case.event, jpeg)
-                case.published = True
+            case PictureDrawn(jpeg), _PendingEvent(published=False) as item:
+                self._services.callbacks.add_picture(item.event, jpeg)
+                item.published = True
             case EventStored(), _:
                 self._in_flight = None
             case DropCounts(counts), _:
@@ -235,14 +235,14 @@ class EvidenceHandle(AuxiliaryHandle):
 
     def _on_reaped(self) -> None:
         """What it was working on may be what ended it, and must not hold up the rest for ever."""
-        case, self._in_flight = self._in_flight, None
-        if case:
-            case.tries += 1
-            if case.tries >= TRIES_WITH_PICTURE and case.copy:
-                case.copy = None
+        item, self._in_flight = self._in_flight, None
+        if item:
+            item.tries += 1
+            if item.tries >= TRIES_WITH_PICTURE and item.copy:
+                item.copy = None
                 self._count("picture_crashed")
-            if case.tries < TRIES:
-                self._ready.insert(0, case)
+            if item.tries < TRIES:
+                self._ready.insert(0, item)
             else:
                 self._count("event_crashed")
         self._show_counts()

@@ -87,18 +87,18 @@ class IngestHandle(WorkerHandle):
     from_worker = Stamp | Dropped | LinkChanged | SourceEnded
 
     def __init__(
-        self, lane: Lane, plan: Plan, dispatcher: Dispatcher, pool: Pool, services: WorkerServices
+        self, queue: Lane, plan: Plan, dispatcher: Dispatcher, pool: Pool, services: WorkerServices
     ) -> None:
-        super().__init__(f"ingest.{lane.name}", "ingest", plan.policies["ingest"], services)
-        self.lane = lane
-        self.camera = plan.config.cameras[lane.name]
+        super().__init__(f"ingest.{queue.name}", "ingest", plan.policies["ingest"], services)
+        self.queue = queue
+        self.camera = plan.config.cameras[queue.name]
         self.link = "connecting"
         self.detail = ""
         self.error = ""
         """Why a file ended early."""
         self.seen_at: float | None = None
         """When the camera last gave a frame, admitted or not."""
-        record = lane.record
+        record = queue.record
         self.overload = Overload(record.frames_done, record.dropped.total(), time.monotonic())
         self._dispatcher = dispatcher
         self._pool = pool
@@ -109,8 +109,8 @@ class IngestHandle(WorkerHandle):
         return self.link == "ended"
 
     def lend_free_slots(self) -> None:
-        while self.lane.free and self.state is WorkerState.RUNNING:
-            self.send(LendSlot(self.lane.lend(), self.lane.attention > Attention.IDLE))
+        while self.queue.free and self.state is WorkerState.RUNNING:
+            self.send(LendSlot(self.queue.lend(), self.queue.attention > Attention.IDLE))
 
     def keep_packets_in(self, memory: PacketMemory | None) -> None:
         if memory and memory is not self._packets:
@@ -120,13 +120,13 @@ class IngestHandle(WorkerHandle):
         self._packets = memory
 
     def _begin(self) -> None:
-        record = self.lane.record
+        record = self.queue.record
         resume_at = 0.0
         if record.arrived_at is not None:
             resume_at = record.stream_time + time.monotonic() - record.arrived_at
-        descriptor, layout = self._pool[self.lane.name]
+        descriptor, layout = self._pool[self.queue.name]
         live, state_dir = self._dispatcher.live, self._services.callbacks.state_dir
-        setup = IngestSetup(self.lane.name, self.camera, layout, live, resume_at, state_dir)
+        setup = IngestSetup(self.queue.name, self.camera, layout, live, resume_at, state_dir)
         self._send_begin(setup, secrets_of(self.camera), descriptor)
         if self._packets:
             self.send(AttachPackets(self._packets.camera), self._packets.descriptor)
@@ -135,9 +135,9 @@ class IngestHandle(WorkerHandle):
         self.lend_free_slots()
 
     def _on_message(self, message: object) -> None:
-        if not self._dispatcher.serves(self.lane):
+        if not self._dispatcher.serves(self.queue):
             return
-        record, now = self.lane.record, time.monotonic()
+        record, now = self.queue.record, time.monotonic()
         match message:
             case Stamp():
                 self.seen_at = now
@@ -158,7 +158,7 @@ class IngestHandle(WorkerHandle):
             return
         if (state, detail) != (self.link, self.detail) and not self.camera.is_file:
             level = logging.WARNING if state == "offline" else logging.INFO
-            log.log(level, "camera %s is %s%s", self.lane.name, state, detail and f": {detail}")
+            log.log(level, "camera %s is %s%s", self.queue.name, state, detail and f": {detail}")
         self.link, self.detail = state, detail
 
     def reaped(self, exit_code: int | None) -> None:
@@ -172,6 +172,6 @@ class IngestHandle(WorkerHandle):
         self.stop()
 
     def _on_reaped(self) -> None:
-        self.lane.recall()
+        self.queue.recall()
         if not self.ended:
             self.link, self.detail = "connecting", ""

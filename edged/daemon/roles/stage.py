@@ -56,12 +56,17 @@ class StageHandle(WorkerHandle):
     from_worker = Reply
 
     def __init__(
-        self, seat: Seat, plan: Plan, dispatcher: Dispatcher, pool: Pool, services: WorkerServices
+        self,
+        replica: Seat,
+        plan: Plan,
+        dispatcher: Dispatcher,
+        pool: Pool,
+        services: WorkerServices,
     ) -> None:
-        node = seat.node.name
-        super().__init__(seat.name, plan.kind(node), plan.policies[node], services)
-        self.seat = seat
-        self.replica = seat.replica
+        node = replica.node.name
+        super().__init__(replica.name, plan.kind(node), plan.policies[node], services)
+        self.replica = replica
+        self.replica_index = replica.index
         self._plan = plan
         self._config = plan.config
         self._dispatcher = dispatcher
@@ -71,12 +76,14 @@ class StageHandle(WorkerHandle):
     @property
     def optional(self) -> bool:
         return (
-            self._dispatcher.live and self.seat.node.stage.expendable and not self.policy.hard_stop
+            self._dispatcher.live
+            and self.replica.node.stage.expendable
+            and not self.policy.hard_stop
         )
 
     @property
     def holds_up_start(self) -> bool:
-        if self.ever_ready or (self.fault and self.seat.node.stage.expendable):
+        if self.ever_ready or (self.fault and self.replica.node.stage.expendable):
             return False
         if not self.optional:
             return True
@@ -93,7 +100,7 @@ class StageHandle(WorkerHandle):
             self.send(AttachRing(camera, layout), descriptor)
 
     def _begin(self) -> None:
-        node, plan = self.seat.node, self._plan
+        node, plan = self.replica.node, self._plan
         setup = StageSetup(
             node=node.name,
             stage=plan.stage_names[node.name],
@@ -105,42 +112,42 @@ class StageHandle(WorkerHandle):
         self._send_begin(setup, secrets_of(self._config))
 
     def _on_ready(self) -> None:
-        for camera in self._dispatcher.lanes:
+        for camera in self._dispatcher.cameras:
             self.attach(camera)
-        for lane in self._dispatcher.cameras_of(self.seat):
-            if (state := lane.record.memories.get(self.seat.node.name)) is not None:
-                self.send(RestoreState(lane.name, state, remembered=True))
-            if (state := lane.record.checkpoints.get(self.seat.node.name)) is not None:
-                self.send(RestoreState(lane.name, state))
-        self.seat.fill()
+        for queue in self._dispatcher.cameras_of(self.replica):
+            if (state := queue.record.memories.get(self.replica.node.name)) is not None:
+                self.send(RestoreState(queue.name, state, remembered=True))
+            if (state := queue.record.checkpoints.get(self.replica.node.name)) is not None:
+                self.send(RestoreState(queue.name, state))
+        self.replica.mark_up()
 
     def _on_message(self, message: object) -> None:
         assert isinstance(message, Reply)
-        assert self.seat.work is not None
-        lane, now = self.seat.work.job.lane, time.monotonic()
+        assert self.replica.work is not None
+        queue, now = self.replica.work.job.camera, time.monotonic()
         if message.error:
             message.error = logs.scrub(message.error)
-        self._dispatcher.complete(self.seat, message, now)
+        self._dispatcher.complete(self.replica, message, now)
         # A replay that skips softly goes on with the same process, as the other executors do.
         acts = message.error and (self._dispatcher.live or self.policy.hard_stop)
-        if acts and (breakdown := self.seat.breakdown(lane.name)):
-            self._replace(breakdown, lane, now)
+        if acts and (breakdown := self.replica.breakdown(queue.name)):
+            self._replace(breakdown, queue, now)
 
-    def _replace(self, breakdown: str, lane: Lane, now: float) -> None:
+    def _replace(self, breakdown: str, queue: Lane, now: float) -> None:
         since_last = now - self._broke_down_at
-        if self.seat.failures.count < FAILURES_IN_A_ROW and since_last < ONE_CAMERA_RESTART_S:
+        if self.replica.failures.count < FAILURES_IN_A_ROW and since_last < ONE_CAMERA_RESTART_S:
             return
         if since_last < 2 * ONE_CAMERA_RESTART_S:
             # A fresh process did not help, so the fault may lie in what it was handed.
-            lane.record.checkpoints.pop(self.seat.node.name, None)
-            lane.record.memories.pop(self.seat.node.name, None)
-            lane.feedback = {}
+            queue.record.checkpoints.pop(self.replica.node.name, None)
+            queue.record.memories.pop(self.replica.node.name, None)
+            queue.feedback = {}
         self._broke_down_at = now
         self.kill(WorkerFault("stage_failed", breakdown))
 
     def _working_until(self, now: float) -> float:
-        idle = self.seat.work is None and not self.seat.failures.count
-        return super()._working_until(now) if idle else self.seat.succeeded_at
+        idle = self.replica.work is None and not self.replica.failures.count
+        return super()._working_until(now) if idle else self.replica.succeeded_at
 
     def _on_reaped(self) -> None:
-        self._dispatcher.seat_down(self.seat, time.monotonic())
+        self._dispatcher.replica_down(self.replica, time.monotonic())

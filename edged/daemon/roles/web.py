@@ -81,10 +81,10 @@ class WebHandle(AuxiliaryHandle):
         self._send_events()
 
     def on_frame(self, frame: Finished, stills: Stills) -> None:
-        if frame.stamp.camera in self._wanted_snapshots and frame.stamp.has_pixels:
+        if frame.ref.camera in self._wanted_snapshots and frame.ref.has_pixels:
             with contextlib.suppress(OSError):  # out of memory: the next frame may do
                 descriptor = copy_pixels(frame)
-                self._wanted_snapshots.remove(frame.stamp.camera)
+                self._wanted_snapshots.remove(frame.ref.camera)
                 self.send(Snapshot(stills.describe(frame)), descriptor)
                 os.close(descriptor)
 

@@ -50,9 +50,9 @@ class SupervisorLink:
         self._awaited: dict[Hashable, asyncio.Future[Any]] = {}
 
     async def ask(self, command: str, **arguments: Any) -> Any:
-        patience = RELOAD_S if command == "reload" else ANSWER_S
+        timeout = RELOAD_S if command == "reload" else ANSWER_S
         try:
-            answer = await asyncio.wait_for(self._ask(command, arguments), patience)
+            answer = await asyncio.wait_for(self._ask(command, arguments), timeout)
         except asyncio.TimeoutError:
             raise NoAnswerError("the daemon is not answering") from None
         if answer.error:

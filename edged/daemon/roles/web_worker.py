@@ -27,7 +27,7 @@ def run(session: WorkerSession, setup: WebSetup) -> None:
     session.ready()
     while (listening := port.open()) is None:
         _follow(session, setup, BEAT_INTERVAL_S)
-    log.info("the web page is at %s", _way_in(port.url, setup))
+    log.info("the web page is at %s", _address_to_show(port.url, setup))
     visitors, supervisor = listening.fileno(), session.fileno()
     while visitors not in select.select([visitors, supervisor], [], [], BEAT_INTERVAL_S)[0]:
         _follow(session, setup, 0)
@@ -38,7 +38,7 @@ def run(session: WorkerSession, setup: WebSetup) -> None:
     serve_page(session, setup, listening)
 
 
-def _way_in(url: str, setup: WebSetup) -> str:
+def _address_to_show(url: str, setup: WebSetup) -> str:
     if setup.config.web and setup.config.web.logins:
         return url
     if logs.others_can_read():

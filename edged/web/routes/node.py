@@ -6,7 +6,7 @@ import msgspec
 from aiohttp import web
 
 from edged.web import metrics
-from edged.web.frames import PATIENCE_S, WIDTHS
+from edged.web.frames import TIMEOUT_S, WIDTHS
 from edged.web.replies import RefusalError, read_body, reply, takes, whole_number
 from edged.web.site import SITE
 
@@ -53,5 +53,5 @@ async def picture(request: web.Request) -> web.Response:
     width = whole_number(request, "width", WIDTHS[-1], range(1, 8193))
     frame = await site.frames.next(site.camera_name(request))
     if frame is None:
-        raise RefusalError(503, f"the camera has given no picture for {PATIENCE_S:g} s")
+        raise RefusalError(503, f"the camera has given no picture for {TIMEOUT_S:g} s")
     return web.Response(body=frame.jpeg(width), content_type="image/jpeg")

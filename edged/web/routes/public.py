@@ -36,7 +36,7 @@ async def static(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/login")
-async def way_in(request: web.Request) -> web.Response:
+async def login_method(request: web.Request) -> web.Response:
     return reply({"password": request.app[SITE].access.has_password})
 
 
