@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from edged.daemon.budget import MB
 from edged.field.doctor import boards, resources
 from edged.field.doctor.finding import Check, ok
 from edged.field.doctor.machine import Machine
 from edged.field.doctor.runner import run_checks
+from edged.units import MB
 from tests.support.broker import free_port
 from tests.support.cameras import Publisher, RtspServer, encode_clip
 from tests.support.daemon import edged, write_config
