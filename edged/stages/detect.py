@@ -49,7 +49,7 @@ class Detect(Stage):
     def __init__(self) -> None:
         self._chain: Chain[Detectors] | None = None
         self._searches: PerCamera[Search] = PerCamera(lambda _: Search())
-        self._namings: PerCamera[Naming] = PerCamera(lambda _: Naming())
+        self._close_ups: PerCamera[Naming] = PerCamera(lambda _: Naming())
 
     def configure(self, config: Config) -> None:
         """A reload may change the labels. The old detector serves until the new one is ready."""
@@ -57,7 +57,7 @@ class Detect(Stage):
             self._chain.reload(_loader(config))
         self._config, self._tracked = config, frozenset(config.tracked_labels)
         self._searches.follow(config.cameras)
-        self._namings.follow(config.cameras)
+        self._close_ups.follow(config.cameras)
 
     def setup(self) -> None:
         config, liaison = self._config, self.liaison
@@ -66,7 +66,7 @@ class Detect(Stage):
 
     def recall(self, camera: str, state: bytes) -> None:
         if camera in self._config.cameras:
-            self._namings[camera].restore(state)
+            self._close_ups[camera].restore(state)
 
     def teardown(self) -> None:
         if self._chain is not None:
@@ -157,9 +157,11 @@ class Detect(Stage):
         found: Detections,
     ) -> None:
         """Add what close-ups show of the tracks that the model has not recognised as they are."""
-        naming, size = self._namings[frame.camera], frame.size
+        planner, size = self._close_ups[frame.camera], frame.size
         room = warps.capacity(detector.fixed_size)
-        close_ups = naming.plan(frame.time, size, tracks, room, found.boxes[found.scores >= STRONG])
+        close_ups = planner.plan(
+            frame.time, size, tracks, room, found.boxes[found.scores >= STRONG]
+        )
         if not close_ups:
             return
         frame.count("close_ups", len(close_ups))
@@ -170,13 +172,13 @@ class Detect(Stage):
             if not close_ups[index].warp.turn:
                 found.ignored.append(tuple(other.boxes[0].tolist()))
         masks = self._config.cameras[frame.camera].masks
-        for named in naming.judge(close_ups, warps.place(raw, close_ups, size), detector.labels):
+        for named in planner.judge(close_ups, warps.place(raw, close_ups, size), detector.labels):
             if not stands_in_mask(named.boxes, masks, size).any():
                 found.boxes = np.vstack([found.boxes, named.boxes])
                 found.scores = np.hstack([found.scores, named.scores])
                 found.labels.append(detector.labels[named.classes[0]])
-        if naming.unsaved:
-            frame.remember(naming.snapshot(), SAVE_INTERVAL)
+        if planner.unsaved:
+            frame.remember(planner.snapshot(), SAVE_INTERVAL)
 
 
 def _lay_out(tiles: list[Tile] | None, size: Size, detectors: Detectors) -> tuple[Detector, Mosaic]:

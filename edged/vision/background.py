@@ -26,7 +26,7 @@ class Background:
         self._levels: Image = small.astype(np.float32)
         self.previous: Image = small.copy()
         """The picture before this one, as it would look now."""
-        self._anchor: Image = small.copy()  # each cell as of its last stir, so a creep adds up
+        self._anchor: Image = small.copy()  # each cell as of its last change, so a creep adds up
         self._stirred: Image = np.zeros_like(small)
         self._calm_seconds: Image = np.zeros(small.shape, np.float32)
         self._derive()

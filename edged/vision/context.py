@@ -5,15 +5,14 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.vision.boxes import Boxes, as_boxes, iou
+from edged.vision.boxes import Boxes, iou
 from edged.vision.detections import Detections
-from edged.vision.tracking.kinds import kind_of
+from edged.vision.tracking.kinds import PERSON, kind_of
+from edged.vision.tracking.perspective import TOO_SHORT_SCORE, shorter_than_those_behind
 from edged.vision.tracks import Tracks
 
 SAME_AS_BLOB = 0.45  # intersection over union; a blob takes in the shadow too
 MOVING_POWER = 0.65  # turns 0.1 into 0.22 and 0.3 into 0.46
-DWARF_HEIGHT = 0.25  # of a person who is further away; a toddler has about 0.45
-DWARF_SCORE = 0.5  # times the score, which then keeps a track alive but starts none
 
 
 def rescore(found: Detections, blobs: Boxes, tracks: Tracks) -> NDArray[np.float32]:
@@ -23,12 +22,7 @@ def rescore(found: Detections, blobs: Boxes, tracks: Tracks) -> NDArray[np.float
     if vehicles and len(blobs):
         moving = iou(boxes[vehicles], blobs).max(axis=1) > SAME_AS_BLOB
         scores[vehicles] **= np.where(moving, MOVING_POWER, 1)
-    # An enlarged pigeon passes for a person, but is too small for where it stands.
-    known = as_boxes([t.box for t in tracks.items if t.label == "person" and t.id and not t.lost])
-    if len(known):
-        nearer = boxes[:, 3, None] > known[:, 3]
-        tiny = (boxes[:, 3] - boxes[:, 1])[:, None] < DWARF_HEIGHT * (known[:, 3] - known[:, 1])
-        for index in np.flatnonzero((nearer & tiny).any(axis=1)).tolist():
-            if labels[index] == "person":
-                scores[index] *= DWARF_SCORE
+    for index in shorter_than_those_behind(boxes, tracks):
+        if labels[index] == PERSON:
+            scores[index] *= TOO_SHORT_SCORE
     return scores

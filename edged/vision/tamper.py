@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from edged.graph.frame import Frame
 from edged.graph.picture import Picture, Pixels
 from edged.vision.blobs import Image
 from edged.vision.freeze import FreezeWatch
@@ -38,7 +39,12 @@ GLARE_SHARE = 0.65  # of the picture, and at least half of what was not white be
 BLANK_DETAIL = 0.3  # of the detail that was last seen
 DUSK_DETAIL = 6.0  # a view that fades to less before it goes has met the night, not a cover
 
+CHECKPOINT_SECONDS = 30.0  # how old a view a restarted gate may compare with
+SAVE_SECONDS = 1800.0  # the same for a restarted daemon; each write wears the flash
+STALE_SECONDS = 7200.0  # after which the light alone would make a sound view look tampered with
+
 STATE_VERSION = 1
+MEMORY_VERSION = 1
 
 
 class _Saved(msgspec.Struct, array_like=True):
@@ -190,3 +196,44 @@ class TamperWatch:
         self._reliability += weight * (same - self._reliability)
         self._known = known.drifted(view, weight)
         self._last_detail = view.detail
+
+
+class _StoredView(msgspec.Struct):
+    version: int
+    wall_time: float
+    watch: bytes
+
+
+class TamperReporter:
+    """Turns one camera's tamper state into events, a reading and checkpoints."""
+
+    def __init__(self) -> None:
+        self.detector = TamperWatch()
+        self._seen_at: float | None = None
+        """The Unix time of a view that was recalled, until the first picture."""
+        self._saved_at = -math.inf
+
+    def recall(self, stored: bytes) -> None:
+        view = msgspec.msgpack.decode(stored, type=_StoredView)
+        if view.version <= MEMORY_VERSION:
+            self.detector, self._seen_at = TamperWatch.from_snapshot(view.watch), view.wall_time
+
+    def check(self, frame: Frame, picture: Picture, small: Pixels, enabled: bool) -> None:
+        before, seen_at, self._seen_at = self.detector.reason, self._seen_at, None
+        if seen_at is not None and not before and frame.wall_time - seen_at > STALE_SECONDS:
+            self.detector = TamperWatch()
+        if enabled:
+            self.detector.update(frame.time, picture, small)
+        elif before or self._saved_at > -math.inf:  # a reload has just turned the detector off
+            self.detector, self._saved_at = TamperWatch(), -math.inf
+        reason = self.detector.reason
+        if reason != before:
+            state = "tampered" if reason else "restored"
+            frame.emit("tamper", state=state, reason=reason or before)
+        if reason != before or (enabled and frame.time - self._saved_at >= CHECKPOINT_SECONDS):
+            frame.report("tamper", reason)
+            snapshot = self.detector.snapshot()
+            frame.checkpoint(snapshot)
+            memory = msgspec.msgpack.encode(_StoredView(MEMORY_VERSION, frame.wall_time, snapshot))
+            frame.remember(memory, 0 if reason != before else min(frame.time / 2, SAVE_SECONDS))
+            self._saved_at = frame.time

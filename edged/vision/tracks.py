@@ -20,7 +20,7 @@ class Track(msgspec.Struct, array_like=True, gc=False):
     """One object as known at one frame."""
 
     key: int
-    """Stable from the first sighting, confirmed or not."""
+    """Stable from the first detection, confirmed or not."""
     id: int | None
     """The public id, from 1 per camera; None until the track is confirmed."""
     label: str

@@ -1,7 +1,7 @@
 """Reading MOTChallenge labels, as tools write them and as spreadsheets save them."""
 
-import codecs
 import csv
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.errors import EdgedError
+from edged.units import MB
 
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 256 * MB
 FORM = "frame,id,left,top,width,height"
 COLUMNS_WITH_CLASS = 9  # MOT16 and later; MOT15 has ten, the last three a place in the world
 BYSTANDERS = (2, 7, 8, 12)  # riders, people who sit still, distractors and reflections
@@ -54,10 +55,8 @@ def _text(path: Path) -> str:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise ValueError(f"a file of labels may have {MAX_BYTES >> 20} MB at most")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    return content.decode("utf-8-sig", "replace")
+        raise ValueError(f"a file of labels may have {MAX_BYTES // MB} MB at most")
+    return content.decode(json.detect_encoding(content), "replace")
 
 
 def _cells(line: str) -> list[str]:

@@ -24,11 +24,11 @@ CHROMA_RANGE = 32
 LEAST_VISIBLE = 0.25
 """The share of a part that must be in view for it to be described."""
 LOOK_BLEND = 0.22
-"""How much of a track's look a sighting of score 1 replaces."""
+"""How much of a track's look a detection of score 1 replaces."""
 FIRST_DISTANCE = 0.13
 LEAST_DISTANCE = 0.05
 DISTANCE_STEP = 1.02
-"""The usual distance of a sighting from its own track: its start, its floor and its step."""
+"""The usual distance of a detection from its own track: its start, its floor and its step."""
 EVEN_DISTANCE = 2.0
 """The multiple of the usual distance that speaks neither for nor against a pair."""
 

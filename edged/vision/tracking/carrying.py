@@ -28,70 +28,72 @@ def by_motion(
 
     The gate has had all unnamed ones in view, which is noted there. Returns those that were found.
     """
-    lives, boxes = table.lives, table.filters.boxes()
-    views |= {row: max(view, 0.5) for row, view in views.items() if lives[row].unnamed}
+    tracks, boxes = table.tracks, table.filters.boxes()
+    views |= {row: max(view, 0.5) for row, view in views.items() if tracks[row].unnamed}
     needy = {
-        row: lives[row]
+        row: tracks[row]
         for row, view in views.items()
-        if view > IN_VIEW and lives[row].may_be_carried(time)
+        if view > IN_VIEW and tracks[row].may_be_carried(time)
     }
     if masks:  # a mask cuts a blob short, which would hold back a track that knows better
         needy = _outside(needy, table, masks)
-    others = [row for row, life in enumerate(lives) if life.id and not (life.lost or row in needy)]
-    motion.explain([lives[row] for row in others], boxes[others])
+    others = [
+        row for row, track in enumerate(tracks) if track.id and not (track.lost or row in needy)
+    ]
+    motion.explain([tracks[row] for row in others], boxes[others])
     return _carry(table, motion.carry(needy, table.filters), time)
 
 
 def by_mount(
     table: TrackTable, seen: Sightings, found: set[int], taken: set[int], time: float
 ) -> set[int]:
-    """Give riders the sightings of their two-wheelers. Returns those found by that alone."""
+    """Give riders the detections of their two-wheelers. Returns those found by that alone."""
     carries = []
     for row, column, box in riders.mounts_seen(table, seen, taken, time):
-        life = table.lives[row]
-        life.mount, life.mounted_at = seen.labels[column], time
+        track = table.tracks[row]
+        track.mount, track.mounted_at = seen.labels[column], time
         taken.add(column)
         if row not in found:
             carries.append(Carry(row, box))
-            life.detected_at = time
+            track.detected_at = time
     return _carry(table, carries, time)
 
 
 def begin_unnamed(table: TrackTable, motion: MotionEvidence, time: float) -> None:
-    waiting = sum(life.unnamed and life.id is None for life in table.lives)
-    room = min(MOST_UNNAMED - waiting, MOST_TRACKS - len(table.lives))
-    present = [row for row, life in enumerate(table.lives) if life.moved and not life.lost]
+    waiting = sum(track.unnamed and track.id is None for track in table.tracks)
+    room = min(MOST_UNNAMED - waiting, MOST_TRACKS - len(table.tracks))
+    present = [row for row, track in enumerate(table.tracks) if track.moved and not track.lost]
     newcomers = motion.newcomers(table.filters.boxes()[present])
     fresh = (blob for blob in newcomers if not table.clutter.explains(time, blob, table.size))
     if blobs := list(islice(fresh, max(room, 0))):
-        lives = [Life.begin_unnamed(table.next_key(), time, blob) for blob in blobs]
+        tracks = [Life.begin_unnamed(table.next_key(), time, blob) for blob in blobs]
         measured = centred(np.array(blobs))
-        table.add(lives, measured, blob_variance(measured), appearance.blank(len(lives)))
+        table.add(tracks, measured, blob_variance(measured), appearance.blank(len(tracks)))
 
 
-def _outside(lives: Mapping[int, Life], table: TrackTable, masks: Polygons) -> dict[int, Life]:
+def _outside(tracks: Mapping[int, Life], table: TrackTable, masks: Polygons) -> dict[int, Life]:
     boxes = table.filters.boxes()
     within, beside = (test(boxes, masks, table.size) for test in (stands_in_mask, touches_mask))
-    return {r: life for r, life in lives.items() if not (within if life.unnamed else beside)[r]}
+    return {r: track for r, track in tracks.items() if not (within if track.unnamed else beside)[r]}
 
 
 def _carry(table: TrackTable, carries: list[Carry], time: float) -> set[int]:
     if not carries:
         return set()
-    lives, filters = table.lives, table.filters
+    tracks, filters = table.tracks, table.filters
     rows = [carry.row for carry in carries]
     measured = centred(np.array([carry.box for carry in carries]))
     at_border = [any(cut) for cut in cut_by_border(measured, table.size).tolist()]
     for index, row in enumerate(rows):
         # Someone's blob takes in their shadow, and loses what is as bright as the ground.
-        if lives[row].agility == 1 and not at_border[index]:
+        if tracks[row].agility == 1 and not at_border[index]:
             measured[index, 2:] = filters.mean[row, 2:4]
     table.correct(rows, measured, blob_variance(measured))
     for carry, box, cut in zip(carries, filters.boxes()[rows].tolist(), at_border, strict=True):
-        life = lives[carry.row]
-        if life.course and carry.whole:
-            unsure = life.missed > 0 or table.clutter.explains(time, carry.box, table.size)
-            life.course.extend(time, carry.box, cut, carry.excused, unsure)
-            life.movement.moved |= life.course.is_under_way(table.size)
-        life.carry(time, tuple(box))
+        track = tracks[carry.row]
+        if track.trajectory and carry.whole:
+            unsure = track.missed > 0 or table.clutter.explains(time, carry.box, table.size)
+            track.trajectory.extend(time, carry.box, cut, carry.excused, unsure)
+            track.movement.moved |= track.trajectory.is_under_way(table.size)
+        track.carry(time, tuple(box))
     return set(rows)

@@ -37,7 +37,7 @@ class Course(msgspec.Struct, array_like=True):
     """Pixels gone in steps that kept to its size and its heading."""
     steps: float = 0.0
     seconds: float = 0.0
-    sightings: int = 1
+    samples: int = 1
     excuses: int = 0
     clearance: Box = (0.0, 0.0, math.inf, math.inf)
     """Where each of its edges has been farthest from the border on its side."""
@@ -79,7 +79,7 @@ class Course(msgspec.Struct, array_like=True):
             min(right, box[2]),
             min(bottom, box[3]),
         )
-        self.sightings += 1
+        self.samples += 1
         self.excuses += excused
 
     def _proof(self, size: tuple[int, int]) -> float:
@@ -99,7 +99,7 @@ class Course(msgspec.Struct, array_like=True):
             self.steps >= LEAST_STEPS
             and self._proof(size) >= (ATTACHED if attached else 1)
             and self.length**2 >= LEAST_AREA * size[0] * size[1]
-            and self.excuses < EXCUSED * self.sightings
+            and self.excuses < EXCUSED * self.samples
         )
 
     def transform(self, scale: tuple[float, float], shift: tuple[float, float]) -> None:

@@ -21,21 +21,21 @@ from edged.vision.tracking.votes import LabelVote, Poll, results
 from edged.vision.tracks import Box, Track
 
 NEUTRAL_SCORE = 0.38
-"""Each sighting adds its score, less this, to the evidence that the object is real."""
+"""Each detection adds its score, less this, to the evidence that the object is real."""
 KEEPING_SCORE = 0.25
 """In its place, for a vehicle on the move and for whatever has an id.
 
 A track with an id is lost if its evidence runs out.
 """
 CONFIRMING_EVIDENCE = 0.33
-"""Two clear sightings reach this; one alone gives no id, however clear."""
+"""Two clear detections reach this; one alone gives no id, however clear."""
 LEAST_EVIDENCE = -1.0
 MOST_EVIDENCE = 3.0
 """Bounds, so that a long past does not outweigh the last few seconds."""
 FRESH_LOOK = 0.05
-"""Seconds. Sightings closer together than this repeat each other's mistakes, and count less."""
+"""Seconds. Detections closer together than this repeat each other's mistakes, and count less."""
 SCORE_BLEND = 0.2
-"""How much of a track's score each sighting replaces."""
+"""How much of a track's score each detection replaces."""
 UNNAMED_SCORE = 0.5
 
 UNCONFIRMED_PATIENCE = 0.25
@@ -54,7 +54,7 @@ REST_AFTER = 3.0
 REST_RADIUS = 0.1
 """Spans by which a box may wander in that place."""
 PLACE_MEMORY = 20.0
-"""Seconds of sightings over which a parked object's place is averaged."""
+"""Seconds of detections over which a parked object's place is averaged."""
 SEEN_STILL = 1.0
 """Seconds for which it must have been seen there, to be parked while nobody looks."""
 LONGEST_HEAD_START = 0.7
@@ -103,10 +103,10 @@ class Life(msgspec.Struct, array_like=True):
     patch: bytes = b""
     """A thumbnail of a parked object, which vouches for it when the detector fails to."""
     patched_at: float = 0.0
-    polls: dict[str, Poll] = {}
+    votes: dict[str, Poll] = {}
     detected_at: float = 0.0
     """When the model last saw it."""
-    course: Course | None = None
+    trajectory: Course | None = None
     """Only while it has no name."""
     hints: dict[str, float] = {}
     """By kind: the evidence of names that were tried on it and not confirmed."""
@@ -116,24 +116,24 @@ class Life(msgspec.Struct, array_like=True):
 
     @classmethod
     def begin(cls, key: int, time: float, label: str, score: float, doubt: float, box: Box) -> Life:
-        life = cls(
+        track = cls(
             key, LabelVote(label, {label: score}), score, time, time, box, Movement(box), box, time
         )
-        life.detected_at = time
-        life._weigh(score, doubt, 1.0)
-        return life
+        track.detected_at = time
+        track._weigh(score, doubt, 1.0)
+        return track
 
     @classmethod
     def begin_unnamed(cls, key: int, time: float, box: Box) -> Life:
-        life = cls(
+        track = cls(
             key, LabelVote(MOTION_LABEL), UNNAMED_SCORE, time, time, box, Movement(box), box, time
         )
-        life.course = Course.begin(time, box)
-        return life
+        track.trajectory = Course.begin(time, box)
+        return track
 
     @property
     def unnamed(self) -> bool:
-        return self.course is not None
+        return self.trajectory is not None
 
     @property
     def by_motion(self) -> bool:
@@ -207,7 +207,7 @@ class Life(msgspec.Struct, array_like=True):
     ) -> None:
         """Note a detection. `box` is the filter's, after taking it in.
 
-        `doubt` is how much less than its score the sighting says that the object is real.
+        `doubt` is how much less than its score the detection says that the object is real.
         `motion` is None if nothing watches for any.
         """
         if self.roamed < 1 and self.id is None:
@@ -216,18 +216,18 @@ class Life(msgspec.Struct, array_like=True):
         self._weigh(score, doubt, freshness)
         self.score += SCORE_BLEND * (score - self.score)
         self.label.add(label, score)
-        for poll in self.polls.values():
-            poll.review(time, span(box), ambiguous=self.lost)
+        for vote in self.votes.values():
+            vote.review(time, span(box), ambiguous=self.lost)
         self.box, self.detected_at, self.lost_at = box, time, None
         if not self.moved:
-            self.stir(motion)
+            self.note_motion(motion)
         # A parked vehicle's box jumps when it takes in a neighbour. Only motion says it has left.
         held = motion is not None and self.parked and self.anchor and not self.moved
         self._arrive(time, self.place if held and shift(self.place, box) > REST_RADIUS else box)
         if self.id is not None and self.evidence < 0:
             self.lost_at = time
 
-    def stir(self, motion: Stirring | None) -> None:
+    def note_motion(self, motion: Stirring | None) -> None:
         self.movement.weigh(self._look, self.detected_at - self.born_at, motion)
 
     def carry(self, time: float, box: Box) -> None:
@@ -254,18 +254,18 @@ class Life(msgspec.Struct, array_like=True):
         self.roamed = 1.0
         self.movement.take_over(self._look, proven=mover.id is not None)
 
-    def hear(self, opinion: Opinion, time: float, size: float) -> None:
+    def add_opinion(self, opinion: Opinion, time: float, size: float) -> None:
         if opinion.attribute == LOOKALIKE:
             self.movement.check.add(opinion)
         else:
-            self.polls.setdefault(opinion.attribute, Poll()).add(opinion, time, size)
+            self.votes.setdefault(opinion.attribute, Poll()).add(opinion, time, size)
 
     def ride(self, mount: Life, time: float) -> None:
         """Become one object with a two-wheeler, which ends."""
         self.mount, self.mounted_at = mount.label.winner, time
         self.evidence = max(self.evidence, mount.evidence)
         if self.id is None and (mount.id or mount.born_at < self.born_at):
-            self.succeed(mount)
+            self.inherit(mount)
         self.roamed = max(self.roamed, mount.roamed)
 
     def is_riding(self, time: float) -> bool:
@@ -283,7 +283,7 @@ class Life(msgspec.Struct, array_like=True):
             time - self.seen_at,
             self.lost,
             self.resting,
-            *results(self.polls),
+            *results(self.votes),
             moved=self.moved,
             still=time - self.arrived_at if self.parked else self.stay,
             by_motion=self.by_motion,
@@ -291,11 +291,11 @@ class Life(msgspec.Struct, array_like=True):
             rider=riding,
         )
 
-    def succeed(self, old: Life) -> None:
+    def inherit(self, old: Life) -> None:
         """Go on as the object that `old` followed."""
         self.key, self.id, self.born_at = old.key, old.id, old.born_at
         self.movement.moved |= old.moved
-        self.polls = self.polls | old.polls
+        self.votes = self.votes | old.votes
 
     def head_start(self, time: float) -> float:
         """Seconds for which a parked object may have been under way. Vehicles start slowly."""
@@ -313,7 +313,7 @@ class Life(msgspec.Struct, array_like=True):
             self.patch, self.patched_at = patch, time
 
     def miss(self, time: float, seconds_in_view: float, error: float) -> None:
-        """Note a frame without a sighting. `error` is the doubt on its place, in spans."""
+        """Note a frame without a detection. `error` is the doubt on its place, in spans."""
         self.missed += seconds_in_view
         # What stood still when last seen is taken to stay, for as long as nobody looks.
         if not self.missed and not self.lost and self.stay >= SEEN_STILL:
@@ -340,8 +340,8 @@ class Life(msgspec.Struct, array_like=True):
         self.box, self.movement.origin, self.place = (
             transformed(box, scale, shift) for box in (self.box, self.origin, self.place)
         )
-        if self.course:
-            self.course.transform(scale, shift)
+        if self.trajectory:
+            self.trajectory.transform(scale, shift)
 
     def _arrive(self, time: float, box: Box) -> None:
         if shift(self.place, box) > REST_RADIUS:

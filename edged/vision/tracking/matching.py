@@ -1,4 +1,4 @@
-"""Which sighting belongs to which track.
+"""Which detection belongs to which track.
 
 Every plausible pair gets a *gain*: roughly the log of the odds that the two are the same object.
 Place, size, score and appearance each add their evidence, and the assignment with the highest
@@ -32,10 +32,10 @@ from edged.vision.tracking.table import TrackTable
 
 Indices = NDArray[np.intp]
 Pair = tuple[int, int]
-"""A track's row and a sighting's index."""
+"""A track's row and a detection's index."""
 
 BEST_GAIN = 10.8
-"""For a sighting exactly where a well-known track was expected."""
+"""For a detection exactly where a well-known track was expected."""
 VAGUENESS_COST = 0.82
 """Less than the 1 of a pure likelihood: where a track was lost, a newcomer is unlikely."""
 TAIL = 4.0
@@ -48,14 +48,14 @@ SCORE_GAIN = 4.5
 """For each unit of score, so that of two boxes on one object the surer one is taken."""
 UNCONFIRMED_COST = 3.0
 LOST_COST = 1.0
-"""Of two tracks that fit a sighting, the established one takes it."""
+"""Of two tracks that fit a detection, the established one takes it."""
 TURNED_BACK_COST = 3.0
 WALKING = 0.2
 """Who comes out of a door is seldom who just went in, at so many spans a second or more."""
 WEAK_PATIENCE = 0.7
 """Seconds missed after which only a strong detection can find a moving track again."""
 CROWD_COST = 1.5
-"""For a sighting wholly inside another, which is often a part of that object."""
+"""For a detection wholly inside another, which is often a part of that object."""
 LOOK_GAIN = 7.0
 """For each unit of likeness, but within BEST_LOOK and WORST_LOOK."""
 BEST_LOOK = 4.5
@@ -68,45 +68,45 @@ _LEAST_VARIANCE = np.square(DETECTOR_ERROR).prod()
 
 
 def match(table: TrackTable, seen: Sightings, leaving: list[int]) -> list[Pair]:
-    """Pair tracks with sightings: strong ones first, then weak ones.
+    """Pair tracks with detections: strong ones first, then weak ones.
 
     The rows that are `leaving` the picture get no weak ones.
     """
-    lives = table.lives
-    if not lives or not len(seen):
+    tracks = table.tracks
+    if not tracks or not len(seen):
         return []
-    gains = _gains(lives, table.filters, table.gallery, seen)
+    gains = _gains(tracks, table.filters, table.gallery, seen)
     pairs = _assign(gains[:, : seen.strong])
     if seen.strong == len(seen):
         return pairs
-    second_chance = np.array([life.parked or life.missed < WEAK_PATIENCE for life in lives])
+    second_chance = np.array([track.parked or track.missed < WEAK_PATIENCE for track in tracks])
     second_chance[[row for row, _ in pairs] + leaving] = False
     weak_gains = np.where(second_chance[:, None], gains[:, seen.strong :], 0)
     return pairs + [(row, seen.strong + column) for row, column in _assign(weak_gains)]
 
 
-def _gains(lives: list[Life], filters: BoxFilters, gallery: Gallery, seen: Sightings) -> Floats:
-    """For each track (rows) and sighting (columns); minus infinity for an impossible pair."""
-    rows, columns = _plausible_pairs(lives, filters, seen)
+def _gains(tracks: list[Life], filters: BoxFilters, gallery: Gallery, seen: Sightings) -> Floats:
+    """For each track (rows) and detection (columns); minus infinity for an impossible pair."""
+    rows, columns = _plausible_pairs(tracks, filters, seen)
     by_sighting = SCORE_GAIN * (seen.scores - 1) - CROWD_COST * seen.crowding
-    by_track = np.array([_standing_cost(life) for life in lives])
+    by_track = np.array([_standing_cost(track) for track in tracks])
     gain = _gain_by_place(filters, seen, rows, columns) + by_sighting[columns] - by_track[rows]
-    if any(life.lost for life in lives):
-        gain -= TURNED_BACK_COST * _turned_back(lives, filters, seen, rows, columns)
+    if any(track.lost for track in tracks):
+        gain -= TURNED_BACK_COST * _turned_back(tracks, filters, seen, rows, columns)
     if _in_doubt(gain, rows, columns):
         by_look = LOOK_GAIN * gallery.likeness(rows, seen.looks[columns])
         gain += np.minimum(np.maximum(by_look, WORST_LOOK), BEST_LOOK)
-    gains = np.full((len(lives), len(seen)), -np.inf)
+    gains = np.full((len(tracks), len(seen)), -np.inf)
     gains[rows, columns] = gain
     return gains
 
 
 def _turned_back(
-    lives: list[Life], filters: BoxFilters, seen: Sightings, rows: Indices, columns: Indices
+    tracks: list[Life], filters: BoxFilters, seen: Sightings, rows: Indices, columns: Indices
 ) -> NDArray[np.bool_]:
-    """Whether each sighting lies behind the place where its track walked out of sight."""
-    gone = np.array([life.lost for life in lives]) & (filters.speeds() > WALKING)
-    last = centred(np.array([life.box for life in lives]))[rows, :2]
+    """Whether each detection lies behind the place where its track walked out of sight."""
+    gone = np.array([track.lost for track in tracks]) & (filters.speeds() > WALKING)
+    last = centred(np.array([track.box for track in tracks]))[rows, :2]
     ahead = ((seen.centred[columns, :2] - last) * filters.mean[rows, X_RATE : Y_RATE + 1]).sum(1)
     behind: NDArray[np.bool_] = gone[rows] & (ahead < 0)
     return behind
@@ -129,10 +129,10 @@ def _in_doubt(gain: Floats, rows: Indices, columns: Indices) -> bool:
 
 
 def _plausible_pairs(
-    lives: list[Life], filters: BoxFilters, seen: Sightings
+    tracks: list[Life], filters: BoxFilters, seen: Sightings
 ) -> tuple[Indices, Indices]:
     codes: dict[str, int] = {}
-    ours = np.array([codes.setdefault(kind_of(life.label.winner), len(codes)) for life in lives])
+    ours = np.array([codes.setdefault(kind_of(track.label.winner), len(codes)) for track in tracks])
     plausible = ours[:, None] == np.array([codes.get(kind_of(label), -1) for label in seen.labels])
     variance = filters.variance()
     for axis in (X, Y):
@@ -165,10 +165,10 @@ def _mahalanobis(surprise: Floats, variance: Floats) -> Floats:
     return distance
 
 
-def _standing_cost(life: Life) -> float:
+def _standing_cost(track: Life) -> float:
     """What is brisk is bound to be vague, and is not to lose its match by that."""
-    brisk = 2 * math.log(life.agility)
-    return UNCONFIRMED_COST * (life.id is None) + (LOST_COST if life.lost else -brisk)
+    brisk = 2 * math.log(track.agility)
+    return UNCONFIRMED_COST * (track.id is None) + (LOST_COST if track.lost else -brisk)
 
 
 def _assign(gains: Floats) -> list[Pair]:

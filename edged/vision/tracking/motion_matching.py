@@ -42,7 +42,7 @@ class Carry(NamedTuple):
     row: int
     box: Box
     whole: bool = False
-    """The box is that of a blob on the move, and so a step of its course."""
+    """The box is that of a blob on the move, and so a step of its trajectory."""
     excused: bool = False
     """It is a shadow, is masked, or has a label that is not tracked."""
 
@@ -58,7 +58,7 @@ class MotionEvidence:
         self._free = self._blobs
         self._explained = self._on_the_move = as_boxes([])
 
-    def stirrings(self, boxes: Floats) -> list[Stirring]:
+    def local_motions(self, boxes: Floats) -> list[Stirring]:
         """The motion in each of these boxes."""
         if self._upheaval:
             return [Stirring(covered=True)] * len(boxes)
@@ -71,11 +71,11 @@ class MotionEvidence:
         within = (shared * (shared > PART * areas(blobs)) / own_areas).sum(axis=1) > LEAST_STIR
         return [Stirring(*row) for row in np.column_stack([own, covered, within, fresh]).tolist()]
 
-    def explain(self, lives: list[Life], boxes: Floats) -> None:
+    def explain(self, tracks: list[Life], boxes: Floats) -> None:
         """Set aside the blobs of these tracks, which need none."""
-        moved = np.array([life.moved for life in lives], bool)
+        moved = np.array([track.moved for track in tracks], bool)
         self._explained, self._on_the_move = as_boxes(boxes), as_boxes(boxes[moved])
-        if not (lives and len(self._free)):
+        if not (tracks and len(self._free)):
             return
         blobs = self._free
         inside = (coverage(blobs, _with_margin(boxes)) * moved).sum(axis=1)
@@ -85,16 +85,16 @@ class MotionEvidence:
         alike &= shared > EXPLAINED * areas(boxes)
         self._free = blobs[(inside < EXPLAINED) & ~alike.any(axis=1)]
 
-    def carry(self, lives: Mapping[int, Life], filters: BoxFilters) -> list[Carry]:
+    def carry(self, tracks: Mapping[int, Life], filters: BoxFilters) -> list[Carry]:
         """Give the remaining blobs to these tracks, by row."""
-        if not lives:
+        if not tracks:
             return []
         boxes, errors, speeds = filters.boxes(), filters.place_errors(), filters.speeds()
         self._free = join_parts(self._free) if len(self._free) > 1 else self._free
         carries = []
-        for row in sorted(lives, key=lambda row: lives[row].claim):
-            life, slow = lives[row], lives[row].id is not None and speeds[row] < STANDING
-            if carried := self._find(row, life, boxes[row], errors[row], slow):
+        for row in sorted(tracks, key=lambda row: tracks[row].claim):
+            track, slow = tracks[row], tracks[row].id is not None and speeds[row] < STANDING
+            if carried := self._find(row, track, boxes[row], errors[row], slow):
                 carries.append(carried)
                 self._explained = np.vstack([self._explained, as_boxes(carried.box)])
         return carries
@@ -107,21 +107,21 @@ class MotionEvidence:
             blobs = blobs[large & (coverage(blobs, _with_margin(taken)).sum(axis=1) < EXPLAINED)]
         return list(map(tuple, blobs.tolist()))
 
-    def _find(self, row: int, life: Life, box: Floats, error: float, slow: bool) -> Carry | None:
-        on_foot = not life.unnamed and life.agility == 1
+    def _find(self, row: int, track: Life, box: Floats, error: float, slow: bool) -> Carry | None:
+        on_foot = not track.unnamed and track.agility == 1
         if on_foot and min(box[0], self._size[0] - box[2]) < AT_SIDE * (box[3] - box[1]):
             return None  # it is leaving, and the blob may be whoever comes in
         if on_foot and not slow and intersections(_with_margin(box[None]), self._on_the_move).any():
             return None  # among others, its own prediction is the better guess
-        fresh = life.unnamed or not life.lost or life.missed < FRESH
+        fresh = track.unnamed or not track.lost or track.missed < FRESH
         whole = self._whole(row, box, error) if fresh else None
-        if whole := whole or (self._standing(row, box) if fresh and life.id else None):
+        if whole := whole or (self._standing(row, box) if fresh and track.id else None):
             return whole
         # Parts say little of where it is, so one missed look is bridged without them.
-        in_need = (life.by_motion or life.missed) and not life.lost
-        if not (life.id and life.moved and (slow or in_need)):
+        in_need = (track.by_motion or track.missed) and not track.lost
+        if not (track.id and track.moved and (slow or in_need)):
             return None
-        return self._parts(row, np.array(life.box) if slow else box, slow)
+        return self._parts(row, np.array(track.box) if slow else box, slow)
 
     def _whole(self, row: int, box: Floats, error: float) -> Carry | None:
         if not len(blobs := self._free):

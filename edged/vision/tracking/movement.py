@@ -13,13 +13,13 @@ from edged.vision.tracks import Box
 ROAM = 0.25
 """Spans from its first place at which an object has plainly moved."""
 CLEAR_SCORE = 0.72
-"""From which motion in a person's box, at two sightings, is enough to say that it is alive."""
+"""From which motion in a person's box, at two detections, is enough to say that it is alive."""
 SMALL = 60.0
 CLEAR_SMALL_SCORE = 0.79
-"""The same for a box under so many pixels long, an enlarged blur, which must also stir."""
-STIRS = 4.0
-STIR_MEMORY = 0.8
-"""With a lower score it takes this much, of which this share is left after each calm sighting."""
+"""The same for a box under so many pixels long, an enlarged blur, which must also show motion."""
+MOTION_COUNT = 4.0
+MOTION_MEMORY = 0.8
+"""With a lower score it takes this much, of which this share is left after each calm detection."""
 NUDGE = 0.1
 FAR = 1.0
 """Spans that count as a move: for a box that is a blob, and for one with no motion in it."""
@@ -55,7 +55,7 @@ class Movement(msgspec.Struct, array_like=True):
     moved: bool = False
     travel: float = 0.0
     """Spans from its origin, as far as motion bears them out."""
-    stirs: float = 0.0
+    motion_count: float = 0.0
     check: PersonCheck = msgspec.field(default_factory=PersonCheck)
 
     def weigh(self, look: Look, age: float, motion: Stirring | None) -> None:
@@ -69,14 +69,18 @@ class Movement(msgspec.Struct, array_like=True):
         if spans >= (near if own else 2 * near if covered else FAR):
             self.travel = max(self.travel, spans)
         arriving = own or fresh or ((within or covered) and spans >= NUDGE / 3)
-        self.stirs = self.stirs + 1 if arriving or within else STIR_MEMORY * self.stirs
+        self.motion_count = (
+            self.motion_count + 1 if arriving or within else MOTION_MEMORY * self.motion_count
+        )
         if rigid:
-            unobserved = fresh and self.stirs == 2 and SELDOM[0] < age < SELDOM[1]
+            unobserved = fresh and self.motion_count == 2 and SELDOM[0] < age < SELDOM[1]
             self.moved = self.travel > 0 or unobserved
-        elif self._is_clear(look) and (self.travel or (arriving and self.stirs >= 2)):
+        elif self._is_clear(look) and (self.travel or (arriving and self.motion_count >= 2)):
             self.moved = True
         else:
-            self.moved = (self.travel > 0 or self.stirs >= STIRS) and self._passes(look)
+            self.moved = (self.travel > 0 or self.motion_count >= MOTION_COUNT) and self._passes(
+                look
+            )
 
     def take_over(self, look: Look, proven: bool) -> None:
         """From a blob that came here, and that may have `proven` to be an object."""
@@ -91,7 +95,7 @@ class Movement(msgspec.Struct, array_like=True):
             return False
         if span(look.box) >= SMALL:
             return look.score >= CLEAR_SCORE
-        return look.score >= CLEAR_SMALL_SCORE and (self.stirs >= 1 or self.travel > 0)
+        return look.score >= CLEAR_SMALL_SCORE and (self.motion_count >= 1 or self.travel > 0)
 
     def _passes(self, look: Look) -> bool:
         """Birds on a ledge and posts pass for people, but they do not walk."""

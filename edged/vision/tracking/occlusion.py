@@ -14,25 +14,25 @@ from edged.vision.tracking.table import TrackTable
 
 TOUCHED = 0.05  # of its place is covered, so its box may be cut short
 HIDDEN = 0.5  # of its place is covered, so it need not be detected at all
-INSIDE = 0.75  # of a sighting lies in that place, so it is what can still be seen
-WHOLE = 0.85  # intersection over union with the place; such a sighting is taken as it is
+INSIDE = 0.75  # of a detection lies in that place, so it is what can still be seen
+WHOLE = 0.85  # intersection over union with the place; such a detection is taken as it is
 
 
 def set_aside(
     table: TrackTable, seen: Sightings, pairs: list[Pair]
 ) -> tuple[list[Pair], set[int], set[int]]:
-    """The pairs that may move their tracks, the rows that stay, and the sightings that are used."""
-    lives, taken = table.lives, {column for _, column in pairs}
+    """The pairs that may move their tracks, the rows that stay, and the detections used."""
+    tracks, taken = table.tracks, {column for _, column in pairs}
     parked = [
         row
-        for row, life in enumerate(lives)
-        if life.anchor and not (life.moved or life.lost) and life.stay >= SEEN_STILL
+        for row, track in enumerate(tracks)
+        if track.anchor and not (track.moved or track.lost) and track.stay >= SEEN_STILL
     ]
-    passing = [row for row, life in enumerate(lives) if life.id and not life.lost]
+    passing = [row for row, track in enumerate(tracks) if track.id and not track.lost]
     if not parked:
         return pairs, set(), taken
-    places, others = as_boxes([lives[row].place for row in parked]), table.filters.boxes()[passing]
-    arrivals = np.array([life.arrived_at for life in lives])
+    places, others = as_boxes([tracks[row].place for row in parked]), table.filters.boxes()[passing]
+    arrivals = np.array([track.arrived_at for track in tracks])
     depth = places[:, 3] - SAME_DEPTH * (places[:, 3] - places[:, 1])
     in_front = (others[:, 3] > depth[:, None]) & (
         arrivals[passing] > arrivals[parked, None] + SEEN_STILL
@@ -42,7 +42,7 @@ def set_aside(
     for row, place, cover in zip(parked, places[:, None], covers, strict=True):
         if cover < TOUCHED:
             continue
-        kind = kind_of(lives[row].label.winner)
+        kind = kind_of(tracks[row].label.winner)
         inside = np.flatnonzero(coverage(seen.boxes, place)[:, 0] > INSIDE).tolist()
         parts = {column for column in inside if kind_of(seen.labels[column]) == kind}
         own = dict(pairs).get(row)

@@ -35,9 +35,9 @@ def sits_on(person: Sequence[float], mount: Sequence[float]) -> bool:
 def mounts_seen(
     table: TrackTable, seen: Sightings, taken: set[int], time: float
 ) -> Iterator[tuple[int, int, Box]]:
-    """Each rider's row, a sighting of a two-wheeler under it, and the rider's box on that."""
-    for row, life in enumerate(table.lives):
-        if not life.is_riding(time):
+    """Each rider's row, a detection of a two-wheeler under it, and the rider's box on that."""
+    for row, track in enumerate(table.tracks):
+        if not track.is_riding(time):
             continue
         left, top, right, bottom = box = table.filters.boxes()[row].tolist()
         for column, label in enumerate(seen.labels):
@@ -53,28 +53,28 @@ def join(table: TrackTable, time: float) -> None:
     """End the tracks of two-wheelers that have turned out to be ridden."""
     pairs = _pairs(table)
     for mount, row in pairs.items():
-        table.lives[row].ride(table.lives[mount], time)
+        table.tracks[row].ride(table.tracks[mount], time)
     table.remove(pairs)
 
 
 def _pairs(table: TrackTable) -> dict[int, int]:
     """By the row of each two-wheeler that moves along under a person: the person's row."""
-    lives = table.lives
-    mounts = [row for row, life in enumerate(lives) if kind_of(life.label.winner) == TWO_WHEELER]
+    tracks = table.tracks
+    mounts = [row for row, track in enumerate(tracks) if kind_of(track.label.winner) == TWO_WHEELER]
     if not mounts:
         return {}
     boxes = table.filters.boxes().tolist()
     velocities = table.filters.mean[:, X_RATE : Y_RATE + 1].tolist()
-    people = [row for row, life in enumerate(lives) if life.label.winner == PERSON]
+    people = [row for row, track in enumerate(tracks) if track.label.winner == PERSON]
     found: dict[int, int] = {}
     for mount in mounts:
         speed = math.hypot(*velocities[mount])
-        if lives[mount].lost or speed < LEAST_SPEED * span(boxes[mount]):
+        if tracks[mount].lost or speed < LEAST_SPEED * span(boxes[mount]):
             continue
         for row in people:
-            unmeasured = lives[row].born_at == lives[row].seen_at
+            unmeasured = tracks[row].born_at == tracks[row].seen_at
             along = math.dist(velocities[row], velocities[mount]) < SAME_VELOCITY * speed
-            free = not lives[row].lost and row not in found.values()
+            free = not tracks[row].lost and row not in found.values()
             if free and (along or unmeasured) and sits_on(boxes[row], boxes[mount]):
                 found[mount] = row
                 break

@@ -22,7 +22,7 @@ PART_OVERLAP = 0.87
 """The share of a box that lies inside another, above which it is a part of that object."""
 NOTICEABLE = 0.1
 """The share of a box that another must hide to spoil its look."""
-MOST_SIGHTINGS = 600
+MOST_DETECTIONS = 600
 
 
 class Sightings:
@@ -30,7 +30,7 @@ class Sightings:
 
     def __init__(self, detections: Detections, picture: Picture | None) -> None:
         order = (-detections.scores).argsort(kind="stable")
-        order = order[_usable(detections)[order]][:MOST_SIGHTINGS]
+        order = order[_usable(detections)[order]][:MOST_DETECTIONS]
         self.sources: list[int] = order.tolist()
         """Each one's index in the frame's detections."""
         self.labels = [detections.labels[source] for source in self.sources]
@@ -58,7 +58,7 @@ class Sightings:
         return appearance.describe(self._picture, self.boxes, nearer & (self._inside > NOTICEABLE))
 
     def is_part_of(self, column: int, others: set[int]) -> bool:
-        """Whether a sighting lies so far inside another of its kind that it is the same object."""
+        """Whether a detection lies so far inside another of its kind that it is the same object."""
         kind = kind_of(self.labels[column])
         around = np.flatnonzero(self._inside[column] > PART_OVERLAP).tolist()
         return any(other in others and kind_of(self.labels[other]) == kind for other in around)

@@ -16,7 +16,7 @@ from edged.vision.tracks import Box
 
 SAME_PLACE = 0.3  # intersection over union
 NEAR = 0.5  # spans between where one vanished and the other appeared...
-PACE = 0.8  # ...and this many more for each second between...
+NEAR_PER_SECOND = 0.8  # ...and this many more for each second between...
 FARTHEST = 2.5  # ...up to this many
 SAME_SIZE = 1.7
 LIKENESS = 0.15  # that their looks must have for each second between: others use the same door
@@ -29,36 +29,36 @@ WELL_INSIDE = 0.4
 def confirm(table: TrackTable, time: float, size: tuple[int, int]) -> list[Life]:
     """Let each track that has proved itself replace those before it. Returns who has no id yet."""
     confirmed, replaced = [], set[int]()
-    for row, life in enumerate(table.lives):
-        if life.id is not None or life.seen_at < time or row in replaced:
+    for row, track in enumerate(table.tracks):
+        if track.id is not None or track.seen_at < time or row in replaced:
             continue
         before = _predecessors(table, row, size, replaced)
         if before is not None:
             for old in before:
-                life.succeed(table.lives[old])
+                track.inherit(table.tracks[old])
             replaced.update(before)
-            confirmed.append(life)
+            confirmed.append(track)
     table.remove(replaced)
-    return [life for life in confirmed if life.id is None]
+    return [track for track in confirmed if track.id is None]
 
 
 def _predecessors(
     table: TrackTable, row: int, size: tuple[int, int], replaced: set[int]
 ) -> list[int] | None:
     """The one that it continues is last. None if it has not proved itself."""
-    life, before = table.lives[row], []
-    if life.course:
-        if not life.course.is_an_object(size) or _named_at(table, row):
+    track, before = table.tracks[row], []
+    if track.trajectory:
+        if not track.trajectory.is_an_object(size) or _named_at(table, row):
             return None
     else:
         if (mover := _carried_at(table, row)) is not None and mover not in replaced:
             before.append(mover)
-            life.back_up(table.lives[mover])
-            if life.born_at == life.seen_at:
+            track.back_up(table.tracks[mover])
+            if track.born_at == track.seen_at:
                 table.filters.copy_rates(mover, row)
-        if not life.deserves_id():
+        if not track.deserves_id():
             return None
-    if not any(table.lives[old].id for old in before):
+    if not any(table.tracks[old].id for old in before):
         before += [old for old in _vanished_near(table, row, size) if old not in replaced][:1]
     return before
 
@@ -67,15 +67,19 @@ def _carried_at(table: TrackTable, row: int) -> int | None:
     """The track that motion alone has brought to where this one is."""
     rows = [
         other
-        for other, life in enumerate(table.lives)
-        if life.by_motion and not life.lost and (life.moved or (life.course and life.course.steps))
+        for other, track in enumerate(table.tracks)
+        if track.by_motion
+        and not track.lost
+        and (track.moved or (track.trajectory and track.trajectory.steps))
     ]
     if not rows:
         return None
     boxes = table.filters.boxes()
     # Where a parked vehicle is, a blob is more likely the hole that a passing one has left.
-    parked = [life.parked and life.anchor is not None and not life.lost for life in table.lives]
-    if table.lives[row].anchor and (iou(boxes[[row]], boxes[parked]) > 2 * SAME_PLACE).any():
+    parked = [
+        track.parked and track.anchor is not None and not track.lost for track in table.tracks
+    ]
+    if table.tracks[row].anchor and (iou(boxes[[row]], boxes[parked]) > 2 * SAME_PLACE).any():
         return None
     overlaps = iou(boxes[[row]], boxes[rows])[0]
     return rows[int(overlaps.argmax())] if overlaps.max() > SAME_PLACE else None
@@ -83,27 +87,27 @@ def _carried_at(table: TrackTable, row: int) -> int | None:
 
 def _named_at(table: TrackTable, row: int) -> bool:
     """Whether the model has just seen something where this unnamed track is."""
-    now, boxes = table.lives[row].seen_at, table.filters.boxes()
-    named = [life.moved and not life.by_motion and life.seen_at == now for life in table.lives]
+    now, boxes = table.tracks[row].seen_at, table.filters.boxes()
+    named = [track.moved and not track.by_motion and track.seen_at == now for track in table.tracks]
     return bool((iou(boxes[[row]], boxes[named]) > SAME_PLACE).any())
 
 
 def _vanished_near(table: TrackTable, row: int, size: tuple[int, int]) -> list[int]:
     """Those who went out of sight about where this one appeared, the nearest first."""
-    heir = table.lives[row]
+    heir = table.tracks[row]
     if traits_of(heir.label.winner).rigid or _at_border(heir.origin, size):
         return []
     distances = {
         other: distance
-        for other, life in enumerate(table.lives)
-        if life.id and (distance := _distance(life, heir, size)) < 1
+        for other, track in enumerate(table.tracks)
+        if track.id and (distance := _distance(track, heir, size)) < 1
     }
     nearest = sorted(distances, key=distances.__getitem__)
     return [other for other in nearest if _may_be_same(table, other, row)]
 
 
 def _may_be_same(table: TrackTable, row: int, heir_row: int) -> bool:
-    old, heir, gallery = table.lives[row], table.lives[heir_row], table.gallery
+    old, heir, gallery = table.tracks[row], table.tracks[heir_row], table.gallery
     seconds = max(heir.born_at - old.seen_at, 0)
     # Someone who gets up or bends down looks quite different, but motion has kept up.
     unbroken = old.by_motion and not old.lost and seconds < UNBROKEN
@@ -114,9 +118,9 @@ def _may_be_same(table: TrackTable, row: int, heir_row: int) -> bool:
     return bool(gallery.likeness(np.array([row]), gallery.looks[[heir_row]]) > LIKENESS * seconds)
 
 
-def may_return(life: Life, size: tuple[int, int]) -> bool:
-    rigid = traits_of(life.label.winner).rigid
-    return life.id is not None and not (rigid or _at_border(life.box, size, WELL_INSIDE))
+def may_return(track: Life, size: tuple[int, int]) -> bool:
+    rigid = traits_of(track.label.winner).rigid
+    return track.id is not None and not (rigid or _at_border(track.box, size, WELL_INSIDE))
 
 
 def _distance(old: Life, heir: Life, size: tuple[int, int]) -> float:
@@ -133,7 +137,7 @@ def _distance(old: Life, heir: Life, size: tuple[int, int]) -> float:
     uncovered = coverage(as_boxes(old.box), as_boxes(heir.origin))[0, 0] > UNCOVERED
     if not 1 / SAME_SIZE < span(heir.origin) / span(old.box) < SAME_SIZE * (1 + uncovered / 2):
         return math.inf
-    reach = min(NEAR + PACE * (heir.born_at - seen_at), FARTHEST) * span(old.box)
+    reach = min(NEAR + NEAR_PER_SECOND * (heir.born_at - seen_at), FARTHEST) * span(old.box)
     return math.dist(centre(old.box), centre(heir.origin)) / reach
 
 

@@ -20,13 +20,13 @@ CLOSE = 0.65
 
 
 class TrackTable:
-    """Row i of the lives, the filters and the gallery is one track."""
+    """Row i of `tracks`, the filters and the gallery is one track."""
 
     def __init__(self) -> None:
         self.size = (0, 0)
         """Of the picture."""
         self.keys_given = 0
-        self.lives: list[Life] = []
+        self.tracks: list[Life] = []
         self.filters = BoxFilters()
         self.gallery = Gallery()
         self.clutter = Clutter()
@@ -37,34 +37,34 @@ class TrackTable:
 
     def correct(self, rows: list[int], centred: Floats, variance: Floats) -> None:
         # What is brisk or near comes into view, or leaves it, faster than a filter lets it grow.
-        brisk = np.array([self.lives[row].agility > 1 for row in rows])
+        brisk = np.array([self.tracks[row].agility > 1 for row in rows])
         heights = spans(centred) / self.size[1]
         cut = (brisk | (heights > NEAR))[:, None] & cut_by_border(centred, self.size)
         cut[:, 0] |= heights > CLOSE
         self.filters.correct(rows, centred, variance, cut)
 
-    def add(self, lives: list[Life], centred: Floats, variance: Floats, looks: Looks) -> None:
-        self.lives += lives
-        self.filters.add(centred, variance, np.array([life.agility for life in lives]))
+    def add(self, tracks: list[Life], centred: Floats, variance: Floats, looks: Looks) -> None:
+        self.tracks += tracks
+        self.filters.add(centred, variance, np.array([track.agility for track in tracks]))
         self.gallery.add(looks)
 
     def remove(self, ended: Collection[int]) -> None:
         if ended:
-            rows = [row for row in range(len(self.lives)) if row not in ended]
-            self.lives = [self.lives[row] for row in rows]
+            rows = [row for row in range(len(self.tracks)) if row not in ended]
+            self.tracks = [self.tracks[row] for row in rows]
             self.filters.keep(rows)
             self.gallery.keep(rows)
 
     def resize(self, size: tuple[int, int]) -> None:
-        if size != self.size and self.lives:
+        if size != self.size and self.tracks:
             self._transform((size[0] / self.size[0], size[1] / self.size[1]))
         self.size = size
 
     def _transform(self, scale: tuple[float, float], shift: tuple[float, float] = (0, 0)) -> None:
         """Move everything with the picture."""
         self.filters.transform(scale, shift)
-        for life in self.lives:
-            life.transform(scale, shift)
+        for track in self.tracks:
+            track.transform(scale, shift)
 
     def follow(self, camera: CameraMotion) -> None:
         if camera.zoom != 1 or any(camera.shift):

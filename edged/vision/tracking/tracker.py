@@ -27,15 +27,13 @@ from edged.vision.tracking.lifecycle import MEMORY, Life
 from edged.vision.tracking.matching import Pair, match
 from edged.vision.tracking.motion_matching import MotionEvidence
 from edged.vision.tracking.movement import Stirring, span
-from edged.vision.tracking.perspective import Perspective
+from edged.vision.tracking.perspective import TOO_SMALL_DOUBT, Perspective
 from edged.vision.tracking.sightings import Sightings
 from edged.vision.tracking.table import MOST_TRACKS, TrackTable
 from edged.vision.tracks import Box, Track, Tracks
 
 CROWD_DOUBT = 0.18
 """The score lost by a box wholly inside another, which is often a part of that object."""
-DWARF_DOUBT = 0.35
-"""The score lost by a new person far too small for the place."""
 SAME = 0.4
 """Intersection over union from which something that is ignored is a doubted person."""
 SURE = 0.7
@@ -59,7 +57,7 @@ class _Snapshot(msgspec.Struct):
     size: tuple[int, int]
     keys_given: int
     ids_given: int
-    lives: list[Life]
+    tracks: list[Life]
     mean: bytes
     covariance: bytes
     looks: bytes
@@ -100,22 +98,22 @@ class Tracker:
             table.follow(self._camera)
             self._predict(elapsed)
             self._observe(detections, picture, opinions, elapsed)
-        elif not all(life.resting for life in table.lives):
+        elif not all(track.resting for track in table.tracks):
             self._predict(elapsed)
             table.remove(self._miss(set(), as_boxes([]), elapsed))
-        over = {row: life for row, life in enumerate(table.lives) if life.over(time)}
-        for life in over.values():
-            if life.unnamed and life.id is None:
-                table.clutter.note(time, life.box, size)
+        over = {row: track for row, track in enumerate(table.tracks) if track.over(time)}
+        for track in over.values():
+            if track.unnamed and track.id is None:
+                table.clutter.note(time, track.box, size)
         table.remove(over)
         return Tracks(time, size, self._tracks(), self._camera.state, self._camera.sway)
 
     def mask(self, masks: Polygons) -> list[int]:
         """Take the camera's masks. Returns the keys of the tracks in them, which end."""
-        self._masks, lives = masks, self._table.lives
-        masked = stands_in_mask(as_boxes([life.box for life in lives]), masks, self._table.size)
+        self._masks, tracks = masks, self._table.tracks
+        masked = stands_in_mask(as_boxes([track.box for track in tracks]), masks, self._table.size)
         self._table.remove(masked.nonzero()[0].tolist())
-        return [life.key for life in compress(lives, masked)]
+        return [track.key for track in compress(tracks, masked)]
 
     def snapshot(self) -> bytes:
         """Everything that `from_snapshot` needs to go on as this tracker would."""
@@ -128,7 +126,7 @@ class Tracker:
             size=self._table.size,
             keys_given=table.keys_given,
             ids_given=self.ids_given,
-            lives=table.lives,
+            tracks=table.tracks,
             mean=table.filters.mean.tobytes(),
             covariance=table.filters.covariance.tobytes(),
             looks=table.gallery.looks.tobytes(),
@@ -148,11 +146,11 @@ class Tracker:
             raise ValueError(f"not a tracker snapshot: {error}") from error
         if saved.version != SNAPSHOT_VERSION:
             raise ValueError(f"tracker snapshot version {saved.version}, not {SNAPSHOT_VERSION}")
-        tracker, count = cls(), len(saved.lives)
+        tracker, count = cls(), len(saved.tracks)
         tracker._time, tracker._interval = saved.time, saved.interval
         tracker._table.size, tracker._camera = saved.size, saved.camera
         tracker._table.keys_given, tracker.ids_given = saved.keys_given, saved.ids_given
-        tracker._table.lives, tracker._table.clutter = saved.lives, saved.clutter
+        tracker._table.tracks, tracker._table.clutter = saved.tracks, saved.clutter
         filters, gallery = tracker._table.filters, tracker._table.gallery
         filters.mean = np.frombuffer(saved.mean).reshape(count, STATE).copy()
         filters.covariance = np.frombuffer(saved.covariance).reshape(count, STATE, STATE).copy()
@@ -172,12 +170,12 @@ class Tracker:
     def _predict(self, elapsed: float) -> None:
         table = self._table
         if elapsed > MEMORY:
-            table.remove({row for row, life in enumerate(table.lives) if not life.parked})
-        for row, life in enumerate(table.lives):
-            if life.parked:
-                table.filters.hold(row, life.head_start(self._time), life.anchor)
-        if not all(life.parked for life in table.lives):
-            agility = np.array([life.agility for life in table.lives])
+            table.remove({row for row, track in enumerate(table.tracks) if not track.parked})
+        for row, track in enumerate(table.tracks):
+            if track.parked:
+                table.filters.hold(row, track.head_start(self._time), track.anchor)
+        if not all(track.parked for track in table.tracks):
+            agility = np.array([track.agility for track in table.tracks])
             table.filters.predict(elapsed, self._table.size, agility)
 
     def _observe(
@@ -197,7 +195,7 @@ class Tracker:
         pairs = match(table, seen, leaving)
         pairs, glimpsed, taken = occlusion.set_aside(table, seen, pairs)
         self._follow(pairs, seen, picture, motion)
-        owners = {seen.sources[column]: table.lives[row] for row, column in pairs}
+        owners = {seen.sources[column]: table.tracks[row] for row, column in pairs}
         found = {row for row, _ in pairs} | glimpsed
         found |= carrying.by_mount(table, seen, found, taken, self._time)
         ended = self._miss(found, detections.searched, elapsed, picture, leaving, motion)
@@ -206,12 +204,15 @@ class Tracker:
         if motion and self._camera.state != "moving":
             carrying.begin_unnamed(table, motion, self._time)
         for opinion in opinions:
-            if life := owners.get(opinion.detection):
+            if track := owners.get(opinion.detection):
                 size = span(detections.boxes[opinion.detection].tolist())
-                life.hear(opinion, self._time, size)
-        for life in table.lives if detections.ignored else ():
-            if life.doubted and iou(as_boxes(life.box), as_boxes(detections.ignored)).max() > SAME:
-                life.movement.check.contradict()
+                track.add_opinion(opinion, self._time, size)
+        for track in table.tracks if detections.ignored else ():
+            if (
+                track.doubted
+                and iou(as_boxes(track.box), as_boxes(detections.ignored)).max() > SAME
+            ):
+                track.movement.check.contradict()
         riders.join(table, self._time)
         self._confirm()
 
@@ -224,41 +225,43 @@ class Tracker:
     ) -> None:
         if not pairs:
             return
-        lives, filters = self._table.lives, self._table.filters
+        tracks, filters = self._table.tracks, self._table.filters
         rows, columns = map(list, zip(*pairs, strict=True))
         self._table.correct(rows, seen.centred[columns], seen.variance[columns])
         if picture is not None and self._time >= self._learned_at + LOOK_INTERVAL:
             self._learned_at = self._time
-            moving = [not lives[row].parked for row in rows]
+            moving = [not tracks[row].parked for row in rows]
             self._table.gallery.learn(rows, seen.looks[columns], seen.scores[columns], moving)
         boxes, scores = filters.boxes(), seen.scores.tolist()
-        unsure = motion and not all(lives[row].moved for row in rows)
-        stirrings = self._stirrings(motion, seen, columns) if unsure else [None] * len(rows)
-        for (row, column), edges, stir in zip(pairs, boxes[rows].tolist(), stirrings, strict=True):
-            life, label, box = lives[row], seen.labels[column], tuple(edges)
-            doubt = self._doubt(seen, column, box, new=life.id is None)
-            life.see(self._time, label, scores[column], doubt, box, stir)
-            if label == PERSON and life.id and not life.parked and scores[column] >= SURE:
+        unsure = motion and not all(tracks[row].moved for row in rows)
+        local_motions = self._local_motions(motion, seen, columns) if unsure else [None] * len(rows)
+        for (row, column), edges, local in zip(
+            pairs, boxes[rows].tolist(), local_motions, strict=True
+        ):
+            track, label, box = tracks[row], seen.labels[column], tuple(edges)
+            doubt = self._doubt(seen, column, box, new=track.id is None)
+            track.see(self._time, label, scores[column], doubt, box, local)
+            if label == PERSON and track.id and not track.parked and scores[column] >= SURE:
                 self._perspective.learn(box, self._table.size[1])
-            if picture is not None and life.needs_patch:
-                life.patch, life.patched_at = appearance.patch(picture, boxes[row]), self._time
+            if picture is not None and track.needs_patch:
+                track.patch, track.patched_at = appearance.patch(picture, boxes[row]), self._time
 
-    def _stirrings(
+    def _local_motions(
         self, motion: MotionEvidence | None, seen: Sightings, columns: list[int]
     ) -> Sequence[Stirring | None]:
         if motion is None:
             return [None] * len(columns)
         if self._camera.state == "moving":
             return [Stirring()] * len(columns)
-        return motion.stirrings(seen.boxes[columns])
+        return motion.local_motions(seen.boxes[columns])
 
     def _doubt(self, seen: Sightings, column: int, box: Box, new: bool) -> float:
-        dwarf = (
+        too_small = (
             new
             and seen.labels[column] == PERSON
-            and self._perspective.dwarfs(box, self._table.size[1])
+            and self._perspective.is_too_small(box, self._table.size[1])
         )
-        return CROWD_DOUBT * float(seen.crowding[column]) + DWARF_DOUBT * dwarf
+        return CROWD_DOUBT * float(seen.crowding[column]) + TOO_SMALL_DOUBT * too_small
 
     def _miss(
         self,
@@ -273,8 +276,8 @@ class Tracker:
 
         Returns those that have left the picture.
         """
-        lives, filters = self._table.lives, self._table.filters
-        rows = [row for row in range(len(lives)) if row not in found]
+        tracks, filters = self._table.tracks, self._table.filters
+        rows = [row for row in range(len(tracks)) if row not in found]
         boxes, errors = filters.boxes(), filters.place_errors()
         views: dict[int, float] = {}
         left: set[int] = set(leaving)
@@ -288,64 +291,64 @@ class Tracker:
             for row in carrying.by_motion(self._table, motion, views, self._masks, self._time):
                 del views[row]
         for row, view in views.items():
-            life = lives[row]
-            if not (view and picture and self._vouch(life, picture, boxes[row])):
-                life.miss(self._time, view * min(elapsed, LONGEST_MISS), float(errors[row]))
+            track = tracks[row]
+            if not (view and picture and self._vouch(track, picture, boxes[row])):
+                track.miss(self._time, view * min(elapsed, LONGEST_MISS), float(errors[row]))
         left.intersection_update(views)
         # Someone who was last seen well inside the picture may as well have stopped there.
-        for row in [row for row in left if succession.may_return(lives[row], self._table.size)]:
-            filters.hold(row, 0.0, lives[row].box)
-            lives[row].lost_at = lives[row].lost_at or self._time
+        for row in [row for row in left if succession.may_return(tracks[row], self._table.size)]:
+            filters.hold(row, 0.0, tracks[row].box)
+            tracks[row].lost_at = tracks[row].lost_at or self._time
             left.remove(row)
         return left
 
-    def _vouch(self, life: Life, picture: Picture, box: Floats) -> bool:
+    def _vouch(self, track: Life, picture: Picture, box: Floats) -> bool:
         """Keep a parked object that the detector missed, if its place looks as it did."""
-        if not life.may_be_vouched_for(self._time):
+        if not track.may_be_vouched_for(self._time):
             return False
         patch = appearance.patch(picture, box)
-        if unchanged := appearance.same_patch(life.patch, patch):
-            life.vouch(self._time, patch)
+        if unchanged := appearance.same_patch(track.patch, patch):
+            track.vouch(self._time, patch)
         return unchanged
 
     def _begin(
         self, seen: Sightings, taken: set[int], motion: MotionEvidence | None
     ) -> dict[int, Life]:
-        """Start a track on each strong sighting that nothing explains."""
+        """Start a track on each strong detection that nothing explains."""
         columns: list[int] = []
         for column in range(seen.strong):
             if column not in taken and not seen.is_part_of(column, taken):
                 taken.add(column)
                 columns.append(column)
-        room = MOST_TRACKS - len(self._table.lives)
+        room = MOST_TRACKS - len(self._table.tracks)
         self.turned_away += len(columns[room:])
         del columns[room:]
         if not columns:
             return {}
         born = {}
-        for column, stir in zip(columns, self._stirrings(motion, seen, columns), strict=True):
+        for column, local in zip(columns, self._local_motions(motion, seen, columns), strict=True):
             label, box = seen.labels[column], tuple(seen.boxes[column].tolist())
             score, doubt = float(seen.scores[column]), self._doubt(seen, column, box, new=True)
-            life = Life.begin(self._table.next_key(), self._time, label, score, doubt, box)
-            life.stir(stir)
-            born[seen.sources[column]] = life
-        lives = list(born.values())
-        self._table.add(lives, seen.centred[columns], seen.variance[columns], seen.looks[columns])
+            track = Life.begin(self._table.next_key(), self._time, label, score, doubt, box)
+            track.note_motion(local)
+            born[seen.sources[column]] = track
+        tracks = list(born.values())
+        self._table.add(tracks, seen.centred[columns], seen.variance[columns], seen.looks[columns])
         return born
 
     def _confirm(self) -> None:
         """Give ids: a new one, or that of the track that followed the object before."""
-        for life in succession.confirm(self._table, self._time, self._table.size):
+        for track in succession.confirm(self._table, self._time, self._table.size):
             self.ids_given += 1
-            life.id = self.ids_given
+            track.id = self.ids_given
 
     def _tracks(self) -> list[Track]:
-        lives, filters = self._table.lives, self._table.filters
-        if not lives:
+        tracks, filters = self._table.tracks, self._table.filters
+        if not tracks:
             return []
         boxes = np.minimum(np.maximum(filters.boxes(), 0), self._table.size * 2).tolist()
         velocities = filters.mean[:, X_RATE : Y_RATE + 1].tolist()
         return [
-            life.as_track(self._time, tuple(box), tuple(velocity))
-            for life, box, velocity in zip(lives, boxes, velocities, strict=True)
+            track.as_track(self._time, tuple(box), tuple(velocity))
+            for track, box, velocity in zip(tracks, boxes, velocities, strict=True)
         ]

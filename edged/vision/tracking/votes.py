@@ -1,4 +1,4 @@
-"""A track's label and attributes, decided over many sightings."""
+"""A track's label and attributes, decided over many detections."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from edged.vision.attributes import Opinion
 from edged.vision.tracks import Attribute
 
 LABEL_MEMORY = 0.98
-"""What is left of a label's votes after each further sighting."""
+"""What is left of a label's votes after each further detection."""
 LABEL_LEAD = 1.3
 """How many times the votes of the present label another needs to replace it."""
 
@@ -17,16 +17,16 @@ MAJORITY = 0.6
 """An attribute is told once AGREEING_LOOKS, and this share of the sure looks, agree."""
 ENOUGH_LOOKS = 3
 MOST_LOOKS = 5
-"""A poll closes after ENOUGH_LOOKS if it has a winner, and after MOST_LOOKS in any case."""
+"""A vote closes after ENOUGH_LOOKS if it has a winner, and after MOST_LOOKS in any case."""
 REMEMBERED_LOOKS = 8
 CHECK_WAIT = 1.0
 CHANCES = 5
 """Seconds and detections for which a doubted person waits for the classifier."""
 GROWTH = 1.5
-"""A poll reopens when the object is this many times as large, and so shows more detail."""
+"""A vote reopens when the object is this many times as large, and so shows more detail."""
 FIRST_RECHECK = 30.0
 LAST_RECHECK = 3600.0
-"""Seconds until a poll reopens by age. The wait doubles each time, from the first to the last."""
+"""Seconds until a vote reopens by age. The wait doubles each time, from the first to the last."""
 
 
 class LabelVote(msgspec.Struct, array_like=True):
@@ -48,7 +48,7 @@ class Poll(msgspec.Struct, array_like=True):
     """Each with the span that the object had."""
     winner: Attribute | None = None
     looks: int = 0
-    """Since the poll last opened, unsure ones included."""
+    """Since the vote last opened, unsure ones included."""
     settled: bool = False
     settled_at: float = 0.0
     settled_span: float = 0.0
@@ -118,12 +118,12 @@ class PersonCheck(msgspec.Struct, array_like=True):
         )
 
 
-def results(polls: dict[str, Poll]) -> tuple[dict[str, Attribute], list[str]]:
+def results(votes: dict[str, Poll]) -> tuple[dict[str, Attribute], list[str]]:
     """The attributes that have a winner, and those that need no more looks."""
-    if not polls:
+    if not votes:
         return {}, []
-    winners = {name: poll.winner for name, poll in polls.items() if poll.winner}
-    return winners, [name for name, poll in polls.items() if poll.settled]
+    winners = {name: vote.winner for name, vote in votes.items() if vote.winner}
+    return winners, [name for name, vote in votes.items() if vote.settled]
 
 
 def _majority(looks: list[Attribute]) -> Attribute | None:
