@@ -10,9 +10,8 @@ from edged.config.rules import Rule, rule_types
 from edged.config.sources import tls_address
 from edged.config.values import FilePath, Live, Polygon, Section
 
-if TYPE_CHECKING:
-    AnyRule = Rule
-else:
+AnyRule = Rule
+if not TYPE_CHECKING:  # mypy cannot follow a union that is made from a table
     AnyRule = Union[tuple(rule_types().values())]  # noqa: UP007
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
