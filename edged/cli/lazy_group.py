@@ -9,12 +9,11 @@ from typing import Any
 import click
 
 # Any other command is the `command` of the module that has its name.
-SHARING_A_MODULE = {
+COMMAND_PATHS = {
     "arm": "edged.cli.arm:command",
     "disarm": "edged.cli.disarm:command",
     "reload": "edged.cli.reload:command",
     "status": "edged.cli.status:command",
-    "fetch": "edged.cli.models.fetch:command",
     "import": "edged.cli.models.import_:command",
 }
 
@@ -32,7 +31,7 @@ class LazyGroup(click.Group):
         if cmd_name not in self._names:
             return None
         own = f"{self._package}.{cmd_name.replace('-', '_')}:command"
-        command: click.Command = pkgutil.resolve_name(SHARING_A_MODULE.get(cmd_name, own))
+        command: click.Command = pkgutil.resolve_name(COMMAND_PATHS.get(cmd_name, own))
         # Or click would cut the sentence off at the end of the line.
         command.short_help = (command.help or "").split("\n\n")[0].split(". ")[0].rstrip(".")
         return command
