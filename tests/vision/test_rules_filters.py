@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import date, datetime
 
 import pytest
@@ -237,3 +239,10 @@ def test_nothing_is_remembered_of_those_who_have_left():
         player.play(arrive(key=key), nobody(5))
         sizes.append(len(player.book.snapshot()))
     assert sizes[-1] == sizes[0]
+
+
+def test_reading_a_config_imports_the_rule_types_but_not_opencv():
+    code = "import sys, edged.config.load; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "edged.vision.rules.line" in modules
+    assert "cv2" not in modules
