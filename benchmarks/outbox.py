@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from edged.graph.events import Event, make_event
-from edged.outputs.outbox.outbox import MQTT, Outbox
+from edged.outputs.outbox.outbox import Outbox
 from tests.support.broker import Broker, Subscriber
 from tests.support.publishing import publishing
 
@@ -48,7 +48,7 @@ def spread(seconds: list[float]) -> str:
 
 
 def measure_delivery(folder: Path) -> None:
-    with closing(Outbox(folder, DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
+    with closing(Outbox(folder, "mqtt", DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
         outbox.add(alarm() for _ in range(BACKLOG))
     with (
         Broker(folder) as server,
@@ -72,17 +72,17 @@ def measure_delivery(folder: Path) -> None:
 
 
 def measure_full_outbox(folder: Path) -> None:
-    with closing(Outbox(folder, DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
+    with closing(Outbox(folder, "mqtt", DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
         while not outbox.dropped:
             outbox.add(alarm() for _ in range(1000))
             outbox.flush()
         show("a full outbox", f"{len(outbox)} events")
     for name in ("opening it", "rescuing it with its header ruined"):
         began = time.process_time()
-        with closing(Outbox(folder, DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
+        with closing(Outbox(folder, "mqtt", DEFAULT_LIMIT_BYTES, "garage", print)) as outbox:
             outbox.flush()
             show(name, f"{time.process_time() - began:.1f} s of CPU, {len(outbox)} events")
-        with (folder / MQTT.file_name).open("r+b") as file:
+        with (folder / "outbox.sqlite").open("r+b") as file:
             file.write(bytes(100))
 
 

@@ -1,4 +1,4 @@
-"""The config of the broker and the outbox."""
+"""The config of the broker."""
 
 import ipaddress
 import re
@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from edged.config.output import OutputSettings
 from edged.config.values import FilePath, Section
 
 PLAIN_PORT = 1883
@@ -17,7 +18,6 @@ NO_COMMANDS = (
 
 Text = Annotated[str, Meta(max_length=8192)]
 Prefix = Annotated[str, Meta(max_length=256)]
-OutboxMegabytes = Annotated[float, Meta(ge=0.1, le=100_000)]
 
 
 class Tls(Section, frozen=True, kw_only=True):
@@ -32,7 +32,7 @@ class Tls(Section, frozen=True, kw_only=True):
             raise ValueError("`key` needs `cert`, the client certificate that it belongs to")
 
 
-class Mqtt(Section, frozen=True, kw_only=True):
+class Mqtt(OutputSettings, frozen=True, kw_only=True):
     host: Annotated[str, Meta(max_length=253)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     """1883, or 8883 with TLS."""
@@ -43,7 +43,6 @@ class Mqtt(Section, frozen=True, kw_only=True):
     prefix: Prefix = "edged"
     tls: bool | Tls = False
     heartbeat: Annotated[float, Meta(ge=1, le=86400, extra={"unit": "seconds"})] = 30.0
-    outbox_mb: OutboxMegabytes = 64.0
     pictures: bool = True
     commands: bool | None = None
     """Whether the broker's clients may arm and disarm. By default, only if edged logs in to it."""

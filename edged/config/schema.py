@@ -11,6 +11,7 @@ from edged.config.camera import Camera
 from edged.config.evidence import Evidence
 from edged.config.graph import NodeConfig, StageSettings, Subgraph
 from edged.config.mqtt import Mqtt
+from edged.config.output import Output, outputs_in
 from edged.config.perception import (
     KNOWN_LABELS,
     MOTION_DETECTOR,
@@ -33,8 +34,10 @@ class Config(Section, frozen=True, kw_only=True):
     version: Annotated[int, Meta(ge=1, le=CONFIG_VERSION)] = CONFIG_VERSION
     node: str = msgspec.field(default_factory=socket.gethostname)
     cameras: Live[Annotated[dict[str, Camera], Meta(min_length=1, max_length=MAX_CAMERAS)]]
-    mqtt: Mqtt | None = None
-    webhook: Webhook | None = None
+    # The table of outputs.
+    mqtt: Annotated[Mqtt | None, Output("edged.outputs.mqtt.destination.MqttDestination")] = None
+    webhook: Annotated[Webhook | None, Output("edged.outputs.webhook.WebhookDestination")] = None
+
     evidence: Live[Evidence] = Evidence()
     web: Web | None = None
     exit_delay: Live[ExitDelay] = 0.0
@@ -75,3 +78,6 @@ class Config(Section, frozen=True, kw_only=True):
     def known_labels(self) -> list[str]:
         """What the detector is prepared for, sorted."""
         return sorted({*self.tracked_labels, *KNOWN_LABELS})
+
+
+OUTPUTS = outputs_in(Config)

@@ -6,8 +6,9 @@ from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Meta
 
-from edged.config.mqtt import OutboxMegabytes, Text, is_host
-from edged.config.values import FilePath, Section
+from edged.config.mqtt import Text, is_host
+from edged.config.output import OutputSettings
+from edged.config.values import FilePath
 
 PORTS = {"http": 80, "https": 443}
 OWN_HEADERS = ("content-length", "content-type", "transfer-encoding", "edged-event-id")
@@ -15,14 +16,12 @@ SHORTEST_SECRET = 8
 """Characters. Masking anything shorter wherever it occurs would garble the log."""
 
 
-class Webhook(Section, frozen=True, kw_only=True):
+class Webhook(OutputSettings, frozen=True, kw_only=True):
     url: Text
     headers: Annotated[dict[str, Text], Meta(max_length=32)] = {}
     ca: FilePath | None = None
     """The authority that signed the server's certificate; by default, the system's."""
     timeout: Annotated[float, Meta(ge=0.1, le=120, extra={"unit": "seconds"})] = 10.0
-    pictures: bool = False
-    outbox_mb: OutboxMegabytes = 64.0
 
     def __post_init__(self) -> None:
         if not _is_web_address(self.url):

@@ -9,17 +9,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from edged.config.mqtt import Mqtt
+from edged.config.output import OUTBOX_MB
 from edged.config.schema import Config
 from edged.evidence.history_file import HistoryFile, Part
 from edged.evidence.layout import DamagedHistoryError, HistoryError, Layout
 from edged.evidence.repair import open_history
 from edged.graph.events import Event
 from edged.graph.liaison import Liaison
+from edged.outputs.destination import destination_settings
+from edged.units import MB
 
 log = logging.getLogger(__name__)
 
-MB = 1_000_000
 MAX_UNWRITTEN = 5000
 """Events, without their pictures: about 5 MB."""
 RETRY_DISK_AFTER = 15.0
@@ -168,7 +169,8 @@ class Archive:
 
     def _make_room(self, file: HistoryFile, size: int) -> bool:
         """Returns whether a file of this size may now be written."""
-        settings, outbox_mb = self.config.evidence, (self.config.mqtt or Mqtt()).outbox_mb
+        settings, outputs = self.config.evidence, destination_settings(self.config)
+        outbox_mb = max((output.outbox_mb for _, output in outputs), default=OUTBOX_MB)
         limit, keep_free = settings.max_mb * MB, (settings.keep_free_mb + outbox_mb) * MB
         if size > limit / 2:
             return False

@@ -1,10 +1,10 @@
-"""What the broker and the webhook share: whom to trust, and failures in an installer's words."""
+"""What outputs on the network share: whom to trust, and failures in an installer's words."""
 
 import socket
 import ssl
 from pathlib import Path
 
-from edged.errors import ConfigError
+from edged.errors import ConfigError, describe_error
 
 
 def trusting(key: str, ca: str | None) -> ssl.SSLContext:
@@ -34,4 +34,4 @@ def explain_network(error: Exception) -> str:
         return "nothing is listening on that port"
     if isinstance(error, TimeoutError):
         return "it does not answer"
-    return str(getattr(error, "strerror", None) or error).lower()
+    return describe_error(error, brief=True).lower()

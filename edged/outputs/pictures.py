@@ -4,9 +4,12 @@ import logging
 import threading
 import time
 from collections import deque
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
+from edged.backoff import Backoff, doubling
 from edged.outputs.background import Background
+from edged.outputs.destination import DeliveryError, EventPicture
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +22,6 @@ LONGEST_PAUSE = 1.0
 """Seconds between looks at a destination that is not ready, and between attempts."""
 LINGER = 5.0
 """Seconds that a connection stays open for the next picture."""
-
-
-class EventPicture(NamedTuple):
-    camera: str
-    event_id: str
-    jpeg: bytes
 
 
 class PictureQueue:
@@ -54,33 +51,28 @@ class PictureQueue:
         return sum(len(picture.jpeg) for picture in self._waiting)
 
 
-class PictureError(Exception):
-    def __init__(self, reason: str, *, lasting: bool = False) -> None:
-        super().__init__(reason)
-        self.lasting = lasting
-        """Whether another attempt with this picture would be pointless."""
+class PictureReceiver(Protocol):
+    """As much of a `Destination` as pictures need."""
+
+    @property
+    def title(self) -> str: ...
+
+    def send_picture(self, picture: EventPicture) -> None: ...
+
+    def close(self) -> None: ...
 
 
-class Destination(Protocol):
-    def ready(self) -> bool:
-        """Whether it can be reached, and has had the events so far."""
-
-    def send(self, picture: EventPicture) -> None:
-        """May raise PictureError."""
-
-    def rest(self) -> None:
-        """No picture has come for a while."""
-
-
-class PictureCarrier:
+class PictureSender:
     """Takes pictures to one destination, on a thread that starts with the first of them."""
 
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: PictureReceiver, ready: Callable[[], bool]) -> None:
+        """`ready` says whether it can be reached, and has had the events so far."""
         self.sent = 0
         self.problem = ""
         """Why the last picture was given up; empty if it was not."""
         self._failed = 0
         self._destination = destination
+        self._ready = ready
         self._queue = PictureQueue()
         self._in_hand = False
         self._stopping = threading.Event()
@@ -107,7 +99,7 @@ class PictureCarrier:
         """Go on until this monotonic time, at most, with what can be sent."""
         with self._changed:
             self._changed.wait_for(
-                lambda: not (self._queue or self._in_hand) or not self._destination.ready(),
+                lambda: not (self._queue or self._in_hand) or not self._ready(),
                 deadline - time.monotonic(),
             )
             self._stopping.set()
@@ -116,14 +108,14 @@ class PictureCarrier:
     def _run(self) -> None:
         while not self._stopping.is_set():
             if not self._wait_for_picture(LINGER):
-                self._destination.rest()
+                self._destination.close()
                 self._wait_for_picture(None)
             if picture := self._take():
-                self._carry(picture)
+                self._send(picture)
             with self._changed:
                 self._in_hand = False
                 self._changed.notify_all()
-        self._destination.rest()
+        self._destination.close()
 
     def _wait_for_picture(self, seconds: float | None) -> bool:
         with self._changed:
@@ -139,23 +131,24 @@ class PictureCarrier:
             return self._queue.take()
 
     def _wait_until_ready(self) -> bool:
-        pause = FIRST_PAUSE
+        pauses = Backoff(doubling(FIRST_PAUSE, LONGEST_PAUSE))
         while not self._stopping.is_set():
-            if self._destination.ready():
+            if self._ready():
                 return True
-            self._stopping.wait(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+            self._stopping.wait(pauses.next_wait())
         return False
 
-    def _carry(self, picture: EventPicture) -> None:
+    def _send(self, picture: EventPicture) -> None:
+        title = self._destination.title
         for attempt in range(ATTEMPTS):
             self._stopping.wait(attempt * LONGEST_PAUSE / 2)
             try:
-                self._destination.send(picture)
-            except PictureError as error:
-                failure = str(error)
-                if error.lasting:
+                self._destination.send_picture(picture)
+            except DeliveryError as error:
+                if error.refused:
+                    failure = f"{title} refuses pictures: {error}"
                     break
+                failure = f"pictures do not reach {title}: {error}"
             else:
                 self.sent += 1
                 self.problem = ""

@@ -1,4 +1,4 @@
-"""The graph's far end: events go to the terminal, and to the broker and the webhook if any."""
+"""The graph's far end: events go to the terminal, and to each destination in the config."""
 
 from __future__ import annotations
 
@@ -13,13 +13,17 @@ from typing import TYPE_CHECKING, Any
 
 from edged.config.schema import Config
 from edged.graph.events import Event
-from edged.outputs.pictures import EventPicture
+from edged.outputs.destination import (
+    MAIN_OUTPUT,
+    ArmRequest,
+    Destination,
+    EventPicture,
+    destinations,
+)
 from edged.outputs.terminal import Terminal
 
 if TYPE_CHECKING:
-    from edged.outputs.mqtt.commands import Command
-    from edged.outputs.mqtt.output import MqttOutput
-    from edged.outputs.webhook.output import WebhookOutput
+    from edged.outputs.sender import Sender
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +38,7 @@ TERMINAL_SECONDS = 0.2
 class Publish:
     """Call it from one thread. No call waits for the disk or the network, but for `teardown`.
 
-    The callbacks come from any thread. `obey` gets each command from the broker. `on_receipt` gets
+    The callbacks come from any thread. `obey` gets each order to arm or disarm. `on_receipt` gets
     the events that the outputs raised themselves, and the ids of those that no longer depend on
     this process: each output has stored or delivered them, or counted them in one of those events.
     """
@@ -43,7 +47,7 @@ class Publish:
         self,
         config: Config,
         state_dir: Path,
-        obey: Callable[[Command], None] = lambda _: None,
+        obey: Callable[[ArmRequest], None] = lambda _: None,
         on_receipt: Callable[[list[Event], list[str]], None] = lambda *_: None,
     ) -> None:
         self._config = config
@@ -54,39 +58,24 @@ class Publish:
         self._unsafe: set[str] = set()
         self._recent_ids: dict[str, None] = {}
         self._terminal = Terminal(config.timezone)
-        self._mqtt: MqttOutput | None = None
-        self._outputs: dict[str, MqttOutput | WebhookOutput] = {}
+        self._senders: dict[str, Sender] = {}
         self._faults: deque[tuple[str | None, Event]] = deque(maxlen=MAX_FAULTS_TO_PASS_ON)
 
     def setup(self) -> None:
         """Never waits for the network. An output that is not configured is not even imported."""
-        config, state_dir = self._config, self._state_dir
-        outputs: dict[str, MqttOutput | WebhookOutput] = {}
-        if config.mqtt is not None:
-            from edged.outputs.mqtt.output import MqttOutput
-
-            on_fault = partial(self._on_fault, "mqtt")
-            self._mqtt = MqttOutput(config.mqtt, config, state_dir, on_fault, self._obey)
-            outputs["mqtt"] = self._mqtt
-        if config.webhook is not None:
-            from edged.outputs.webhook.output import WebhookOutput
-
-            on_fault = partial(self._on_fault, "webhook")
-            outputs["webhook"] = WebhookOutput(config.webhook, config.node, state_dir, on_fault)
-        self._outputs = outputs
-        for output in outputs.values():
-            output.start(self._give_receipt)
+        self._senders = {each.name: self._sender_for(each) for each in destinations(self._config)}
+        for sender in self._senders.values():
+            sender.start()
         self._terminal.start()
 
     def resume_outage(self, fault: Event) -> None:
-        if self._mqtt is not None:
-            self._mqtt.outages.resume(fault)
+        self._senders[fault["output"]].resume_outage(fault)
 
     def configure(self, config: Config) -> None:
         """For changed cameras and rules."""
         self._terminal.zone = config.timezone
-        if self._mqtt is not None:
-            self._mqtt.configure(config)
+        for sender in self._senders.values():
+            sender.configure(config)
 
     def store(self, events: Sequence[Event]) -> None:
         """Send the events, and start to store them."""
@@ -97,49 +86,57 @@ class Publish:
         self._give_receipt()
 
     def add_picture(self, picture: EventPicture) -> None:
-        for output in self._outputs.values():
-            output.add_picture(picture)
+        for sender in self._senders.values():
+            sender.add_picture(picture)
 
     def report(self, status: dict[str, Any]) -> None:
-        if self._mqtt is not None:
-            self._mqtt.report(status)
-            if outage := self._mqtt.outages.review():
+        for sender in self._senders.values():
+            if outage := sender.report(status):
                 self._faults.append((None, outage))
-        for output in self._outputs.values():
-            output.outbox.notice_stall()
         self._give_receipt()
 
     def statistics(self) -> dict[str, Any]:
         """`problems` says in plain words what keeps alarms from their receivers or the disk."""
         statistics: dict[str, Any] = {"broker": "none", "backlog": 0, "delivered": 0, "dropped": {}}
         problems: list[str] = []
-        for output in self._outputs.values():
-            statistics |= output.statistics()
-            problems += filter(None, output.problems())
+        for name, sender in self._senders.items():
+            statistics |= (
+                sender.statistics() if name == MAIN_OUTPUT else {name: sender.statistics()}
+            )
+            problems += sender.problems()
         if self._terminal.dropped:
             statistics["dropped"]["terminal_lines"] = self._terminal.dropped
         return {**statistics, "problems": problems}
 
     def self_test(self) -> None:
         """Raises if a thread that delivers alarms has died or hung."""
-        for output in self._outputs.values():
-            output.check()
+        for sender in self._senders.values():
+            sender.check()
 
     def teardown(self) -> None:
         self._give_receipt()
         deadline = time.monotonic() + FLUSH_SECONDS
-        for output in self._outputs.values():
-            output.flush(deadline)
-            output.stop(time.monotonic() + GOODBYE_SECONDS)
+        for sender in self._senders.values():
+            sender.flush(deadline)
+            sender.stop(time.monotonic() + GOODBYE_SECONDS)
         self._give_receipt()
         with self._lock:
-            self._mqtt, self._outputs, self._unsafe = None, {}, set()
+            self._senders, self._unsafe = {}, set()
         self._terminal.close(TERMINAL_SECONDS)
 
+    def _sender_for(self, destination: Destination[Any]) -> Sender:
+        from edged.outputs.sender import SenderContext, SerialSender  # which need SQLite
+
+        on_fault = partial(self._on_fault, destination.name)
+        context = SenderContext(
+            self._config, self._state_dir, on_fault, self._give_receipt, self._obey
+        )
+        return (destination.own_sender or SerialSender)(destination, context)
+
     def _deliver(self, events: list[Event], but_for: str | None = None) -> None:
-        for name, output in self._outputs.items():
+        for name, sender in self._senders.items():
             if name != but_for:
-                output.deliver(events)
+                sender.deliver(events)
         for event in events:
             self._terminal.show(event)
             self._recent_ids[event["id"]] = None
@@ -154,13 +151,13 @@ class Publish:
     def _give_receipt(self) -> None:
         with self._lock:
             # Before the faults are taken, so that no event is let go ahead of its count.
-            in_memory = (output.outbox.only_in_memory() for output in self._outputs.values())
+            in_memory = (sender.outbox.only_in_memory() for sender in self._senders.values())
             safe = self._unsafe.difference(*in_memory) if self._unsafe else set()
             self._unsafe -= safe
             faults = []
             while self._faults:
                 source, fault = self._faults.popleft()
-                # A dead webhook cannot tell of its own losses, but the broker can, and the reverse.
+                # A dead destination cannot be told of its own losses, but the others can.
                 self._deliver([fault], but_for=source)
                 faults.append(fault)
             if faults or safe:

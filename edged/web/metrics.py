@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from edged.outputs.destination import figures_by_destination
+
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 HELP = {
@@ -13,7 +15,7 @@ HELP = {
     "uptime_seconds": "Since the daemon started",
     "events_total": "Events raised",
     "events_dropped_total": "Events lost while the publisher was down",
-    "outbox_events": "Events that wait for the broker or the webhook",
+    "outbox_events": "Events that wait for their destination",
     "outbox_delivered_total": "Events that the receiver has acknowledged",
     "camera_healthy": "1 while the camera's frames flow through every stage",
     "camera_armed": "1 while any of the camera's rules is armed",
@@ -104,7 +106,7 @@ def _worker_samples(labels: dict[str, str], worker: dict[str, Any]) -> Iterator[
 
 
 def _outbox_samples(statistics: dict[str, Any]) -> Iterator[Sample]:
-    for output, figures in {"mqtt": statistics, "webhook": statistics.get("webhook", {})}.items():
+    for output, figures in figures_by_destination(statistics).items():
         yield Sample("outbox_events", figures.get("backlog"), {"output": output})
         yield Sample("outbox_delivered_total", figures.get("delivered"), {"output": output})
 

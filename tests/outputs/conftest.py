@@ -23,4 +23,4 @@ def unhurried_stop(monkeypatch):
 
 @pytest.fixture
 def no_grace(monkeypatch):
-    monkeypatch.setattr("edged.outputs.mqtt.courier.SUBSCRIBER_GRACE", 0.0)
+    monkeypatch.setattr("edged.outputs.mqtt.sender.SUBSCRIBER_GRACE", 0.0)

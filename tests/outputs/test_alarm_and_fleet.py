@@ -71,7 +71,7 @@ def test_it_says_why_nothing_arrived(site):
     [("topic edged/+/+/event", "it refused the picture"), ("topic write #", "no subscriber")],
 )
 def test_it_says_what_access_rules_stop(tmp_path, site, rule, said, monkeypatch):
-    monkeypatch.setattr("edged.outputs.rehearsal.ECHO_SECONDS", 0.2)
+    monkeypatch.setattr("edged.outputs.mqtt.destination.ECHO_SECONDS", 0.2)
     (rules := tmp_path / "rules").write_text(f"{rule}\n")
     with Broker(tmp_path, guarded=["allow_anonymous true", f"acl_file {rules}"]) as broker:
         result = run("test-alarm", site(mqtt={"port": broker.guarded_port}))

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.config.mqtt import Mqtt, Tls
-from edged.outputs.mqtt.commands import COMPLAINTS_PER_MINUTE, Command, read_command
+from edged.outputs.destination import ArmRequest
+from edged.outputs.mqtt.commands import COMPLAINTS_PER_MINUTE, read_command
 from tests.support.daemon import eventually
 from tests.support.publishing import alarms, publishing, status_of
 
@@ -25,7 +26,7 @@ NODE, DRIVE = "edged/garage/armed/set", "edged/garage/drive/armed/set"
     ],
 )
 def test_spellings(payload, armed, delay):
-    assert read_command("a", payload) == Command("a", armed, delay)
+    assert read_command("a", payload) == ArmRequest("a", armed, delay)
 
 
 @pytest.mark.parametrize(
@@ -107,14 +108,14 @@ def test_only_live_sound_commands_are_obeyed_also_after_a_reconnection(
         for _ in range(20):
             subscriber.publish(NODE, b"\xff\x00")
         subscriber.publish(DRIVE, "ON")
-        assert eventually(lambda: obeyed) == [Command("drive", True, None)]
+        assert eventually(lambda: obeyed) == [ArmRequest("drive", True, None)]
         assert publish.statistics()["dropped"] == {"commands": 23}
         assert caplog.text.count("ignored the command") == COMPLAINTS_PER_MINUTE
         assert (caplog.text.count("is retained"), caplog.text.count("no such camera")) == (2, 1)
         broker.restart()
         wait_online(subscriber, 2)
         subscriber.publish(DRIVE, "OFF")
-        assert eventually(lambda: obeyed[1:]) == [Command("drive", False, None)]
+        assert eventually(lambda: obeyed[1:]) == [ArmRequest("drive", False, None)]
 
 
 def test_a_flood_stops_no_alarm_and_its_last_word_counts(state, broker, subscriber):
@@ -137,4 +138,4 @@ def test_a_flood_stops_no_alarm_and_its_last_word_counts(state, broker, subscrib
         subscriber.wait_for_events()
         release.set()
         eventually(lambda: len(obeyed) == 3)
-    assert obeyed[1:] == [Command("drive", True, None), Command(None, False, None)]
+    assert obeyed[1:] == [ArmRequest("drive", True, None), ArmRequest(None, False, None)]

@@ -177,7 +177,7 @@ def test_a_blocked_or_closed_stdout_stops_no_alarm(state, broker, subscriber, cl
 def test_a_stop_delivers_although_the_connection_is_only_being_made(
     state, broker, subscriber, monkeypatch
 ):
-    monkeypatch.setattr("edged.outputs.mqtt.courier.SUBSCRIBER_GRACE", 600.0)
+    monkeypatch.setattr("edged.outputs.mqtt.sender.SUBSCRIBER_GRACE", 600.0)
     monkeypatch.setattr("edged.outputs.mqtt.link.FIRST_RETRY", 600.0)
     broker.stop()
     with publishing(state, broker.port) as publish:

@@ -109,7 +109,7 @@ def test_the_backlog_reaches_a_broker_that_hangs_up_on_discovery(
 
     subscribe = Connection._subscribe
     monkeypatch.setattr(Connection, "_subscribe", strict)
-    monkeypatch.setattr("edged.outputs.mqtt.courier.SUBSCRIBER_GRACE", 0.3)
+    monkeypatch.setattr("edged.outputs.mqtt.sender.SUBSCRIBER_GRACE", 0.3)
     broker.stop()
     with announcing(state, broker.port, {"a": []}) as publish:
         eventually(lambda: publish.statistics()["broker"] == "disconnected")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from edged.evidence.caption import event_in, with_event
-from edged.outputs.pictures import EventPicture
+from edged.outputs.destination import EventPicture
 from tests.support.broker import Broker, Subscriber
 from tests.support.daemon import eventually
 from tests.support.publishing import alarms, ids, publishing, status_of
@@ -62,7 +62,7 @@ def discarding(broker, discards):
 def impatient(monkeypatch):
     monkeypatch.setattr("edged.outputs.mqtt.unanswered.PATIENCE", 0.5)
     monkeypatch.setattr("edged.outputs.mqtt.connection.KEEPALIVE", 4)
-    monkeypatch.setattr("edged.outputs.mqtt.courier.RETRY_REFUSED_AFTER", 0.5)
+    monkeypatch.setattr("edged.outputs.mqtt.sender.RETRY_REFUSED_AFTER", 0.5)
 
 
 def all_arrive(subscriber, events):

@@ -144,7 +144,7 @@ def test_the_port_follows_tls():
 def test_an_event_that_access_rules_refuse_is_kept_until_they_allow_it(
     tmp_path, state, monkeypatch
 ):
-    monkeypatch.setattr("edged.outputs.mqtt.courier.RETRY_REFUSED_AFTER", 0.1)
+    monkeypatch.setattr("edged.outputs.mqtt.sender.RETRY_REFUSED_AFTER", 0.1)
     rules = tmp_path / "rules"
     rules.write_text("topic edged/garage/porch/#\n")
     with (

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.outputs.outbox.outbox import MQTT, Outbox
+from edged.outputs.outbox.outbox import Outbox
 from edged.outputs.outbox.rescue import set_aside
 from tests.support.publishing import alarms, ids
+
+FILE_NAME = "outbox.sqlite"
 
 
 class PromptOutbox(Outbox):
@@ -34,7 +36,7 @@ class PromptOutbox(Outbox):
 
 
 def opened(folder, limit=64_000_000):
-    outbox = PromptOutbox(folder, limit, "garage", lambda fault: None)
+    outbox = PromptOutbox(folder, "mqtt", limit, "garage", lambda fault: None)
     outbox.flush()
     return outbox
 
@@ -130,26 +132,26 @@ def test_at_its_limit_it_drops_the_oldest_and_accounts_for_every_one(tmp_path):
         assert sum(report["dropped"] for report in reports) == lost
         assert min(report["since"] for report in reports) == events[0]["time"]
         assert outbox.dropped == {"outbox_full": lost}
-    assert (tmp_path / MQTT.file_name).stat().st_size <= 100_000
+    assert (tmp_path / FILE_NAME).stat().st_size <= 100_000
 
 
 def test_the_file_shrinks_when_the_backlog_has_gone(tmp_path):
     events = filled(tmp_path, 2000)
     with closing(opened(tmp_path)) as outbox:
         outbox.remove(ids(events))
-    assert (tmp_path / MQTT.file_name).stat().st_size < 20_000
+    assert (tmp_path / FILE_NAME).stat().st_size < 20_000
 
 
 def test_with_no_disk_memory_is_bounded_and_later_written_out(tmp_path, monkeypatch):
     monkeypatch.setattr("edged.outputs.outbox.outbox.MAX_IN_MEMORY", 100)
-    (tmp_path / MQTT.file_name).mkdir()
+    (tmp_path / FILE_NAME).mkdir()
     faults, events = [], alarms(250)
-    with closing(PromptOutbox(tmp_path, 10**6, "garage", faults.append)) as outbox:
+    with closing(PromptOutbox(tmp_path, "mqtt", 10**6, "garage", faults.append)) as outbox:
         outbox.flush()
         outbox.add(events)
         assert len(outbox) <= 100
         assert faults[0]["reason"] == "outbox_unwritable"
-        (tmp_path / MQTT.file_name).rmdir()
+        (tmp_path / FILE_NAME).rmdir()
     with closing(opened(tmp_path)) as outbox:
         lost = sum(fault.get("dropped", 0) for fault in held(outbox, "fault"))
         assert held(outbox) == events[lost - 1 :]  # the first fault was dropped too
@@ -157,7 +159,7 @@ def test_with_no_disk_memory_is_bounded_and_later_written_out(tmp_path, monkeypa
 
 def test_a_newer_format_is_left_untouched(tmp_path):
     filled(tmp_path, 3)
-    with closing(sqlite3.connect(tmp_path / MQTT.file_name)) as db:
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
         db.execute("PRAGMA user_version = 2")
     before = snapshot(tmp_path)
     with closing(opened(tmp_path)) as outbox:
@@ -185,7 +187,7 @@ DAMAGE = {
 @pytest.mark.parametrize("while_open", [False, True])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_file_is_set_aside_and_its_intact_events_go_on(tmp_path, damage, while_open):
-    events, path = filled(tmp_path, 300), tmp_path / MQTT.file_name
+    events, path = filled(tmp_path, 300), tmp_path / FILE_NAME
     outbox = opened(tmp_path) if while_open else None
     DAMAGE[damage](path)
     damaged = path.read_bytes()
@@ -203,7 +205,7 @@ def test_a_damaged_file_is_set_aside_and_its_intact_events_go_on(tmp_path, damag
 def test_a_file_whose_time_alone_has_changed_is_not_damaged(tmp_path):
     events = filled(tmp_path, 30)
     with closing(opened(tmp_path)) as outbox:
-        os.utime(tmp_path / MQTT.file_name, (1e9, 1e9))
+        os.utime(tmp_path / FILE_NAME, (1e9, 1e9))
         outbox.add(new := alarms(1))
         assert (held(outbox), reasons(outbox)) == (events + new, [])
     assert not list(tmp_path.glob("*.damaged-*"))
@@ -211,12 +213,12 @@ def test_a_file_whose_time_alone_has_changed_is_not_damaged(tmp_path):
 
 def test_only_the_newest_damaged_files_are_kept_whatever_the_clock_said(tmp_path):
     for year in (2090, 2091, 2092):
-        (tmp_path / f"{MQTT.file_name}.damaged-{year}0101T000000Z-abcd").touch()
+        (tmp_path / f"{FILE_NAME}.damaged-{year}0101T000000Z-abcd").touch()
     events = []
     for _ in range(5):
         events += filled(tmp_path, 3)
-        DAMAGE["header"](tmp_path / MQTT.file_name)
-        damaged = (tmp_path / MQTT.file_name).read_bytes()
+        DAMAGE["header"](tmp_path / FILE_NAME)
+        damaged = (tmp_path / FILE_NAME).read_bytes()
         with closing(opened(tmp_path)) as outbox:
             assert held(outbox) == events
         kept = [path.read_bytes() for path in tmp_path.glob("*.damaged-*")]
@@ -226,8 +228,8 @@ def test_only_the_newest_damaged_files_are_kept_whatever_the_clock_said(tmp_path
 def test_a_card_that_ruins_every_new_file_does_not_fill_up(tmp_path):
     events = filled(tmp_path, 3)
     for _ in range(6):
-        set_aside(tmp_path / MQTT.file_name)
-        (tmp_path / MQTT.file_name).write_bytes(b"ruined")
+        set_aside(tmp_path / FILE_NAME)
+        (tmp_path / FILE_NAME).write_bytes(b"ruined")
     assert len(list(tmp_path.glob("*.damaged-*"))) == 2
     with closing(opened(tmp_path)) as outbox:
         assert held(outbox) == events
@@ -238,14 +240,14 @@ def test_a_rescue_brings_back_nothing_that_was_delivered_long_ago(tmp_path):
         outbox.add(delivered := alarms(5))
         outbox.remove(ids(delivered))
         outbox.add(waiting := alarms(2))
-        (tmp_path / MQTT.file_name).unlink()
+        (tmp_path / FILE_NAME).unlink()
         outbox.flush()
         assert held(outbox) == waiting
 
 
 def test_an_interrupted_rescue_goes_on_at_the_next_start(tmp_path):
     events = filled(tmp_path, 20)
-    set_aside(tmp_path / MQTT.file_name)
+    set_aside(tmp_path / FILE_NAME)
     for _ in range(2):
         with closing(opened(tmp_path)) as outbox:
             assert held(outbox) == events
@@ -254,14 +256,14 @@ def test_an_interrupted_rescue_goes_on_at_the_next_start(tmp_path):
 
 def test_no_damage_raises_or_alters_an_event(tmp_path):
     events = filled(tmp_path, 40)
-    intact = (tmp_path / MQTT.file_name).read_bytes()
+    intact = (tmp_path / FILE_NAME).read_bytes()
     chance = random.Random(5)
     offsets = [*range(16, 108, 2), *(chance.randrange(len(intact)) for _ in range(30))]
     for number, offset in enumerate([*offsets, *range(3900, 4096, 14)]):
         folder = tmp_path / str(number)
         folder.mkdir()
-        (folder / MQTT.file_name).write_bytes(intact)
-        overwrite(folder / MQTT.file_name, offset, 2)
+        (folder / FILE_NAME).write_bytes(intact)
+        overwrite(folder / FILE_NAME, offset, 2)
         with closing(opened(folder)) as outbox:
             outbox.add(new := alarms(1))
             held(outbox)

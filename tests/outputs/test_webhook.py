@@ -10,7 +10,8 @@ import trustme
 
 from edged.config.secrets import secrets_of
 from edged.config.webhook import Webhook
-from edged.outputs.webhook.endpoint import Endpoint, WebhookError
+from edged.outputs.destination import DeliveryError
+from edged.outputs.webhook import WebhookDestination
 from tests.support.broker import free_port
 from tests.support.daemon import eventually
 from tests.support.publishing import alarms, config_for, ids, picture_of, publishing
@@ -20,7 +21,7 @@ from tests.support.receiver import Receiver
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     for name in ("FIRST_RETRY", "LONGEST_RETRY", "RETRY_REFUSED_AFTER"):
-        monkeypatch.setattr(f"edged.outputs.webhook.courier.{name}", 0.02)
+        monkeypatch.setattr(f"edged.outputs.sender.{name}", 0.02)
     monkeypatch.setattr("edged.outputs.payload.LATE_AFTER", 600.0)
 
 
@@ -39,8 +40,8 @@ def problem(publish):
 
 
 def post(url, **settings):
-    with closing(Endpoint(Webhook(url=url, **settings))) as endpoint:
-        return endpoint.post_event("1", b"{}")
+    with closing(WebhookDestination("webhook", Webhook(url=url, **settings))) as webhook:
+        webhook.send({"id": "1"})
 
 
 def test_events_arrive_with_no_broker_and_the_headers_of_the_config(state, receiver):
@@ -88,7 +89,7 @@ def test_a_refused_event_is_kept_and_holds_up_no_other(state, receiver):
 
 def test_refused_events_from_an_earlier_run_take_turns(state, receiver, monkeypatch):
     monkeypatch.setattr("edged.outputs.outbox.outbox.READ_AHEAD", 1)
-    monkeypatch.setattr("edged.outputs.webhook.courier.RETRY_REFUSED_AFTER", 0.0)
+    monkeypatch.setattr("edged.outputs.sender.RETRY_REFUSED_AFTER", 0.0)
     with publishing(state, None, webhook={"url": f"http://127.0.0.1:{free_port()}"}) as publish:
         publish.store(events := alarms(2, "porch") + alarms(1))
         publish.wait_until_safe(events)
@@ -133,15 +134,15 @@ def test_a_dead_broker_holds_up_no_webhook_and_pictures_follow_on_request(state,
 
 def test_redirects_are_followed_only_within_the_server(receiver):
     receiver.answer = lambda post: (308, {"Location": "hook/"}) if post.path == "/hook" else 200
-    assert post(receiver.url) == 200
+    post(receiver.url)
     assert [(each.path, each.body) for each in receiver.posts] == [
-        ("/hook", b"{}"),
-        ("/hook/", b"{}"),
+        ("/hook", b'{"id":"1"}'),
+        ("/hook/", b'{"id":"1"}'),
     ]
     with Receiver() as other:
         for location, reason in [(other.url, "another server"), ("/hook", "in a circle")]:
             receiver.answer = lambda _, location=location: (307, {"Location": location})
-            with pytest.raises(WebhookError, match=reason):
+            with pytest.raises(DeliveryError, match=reason):
                 post(receiver.url)
         assert other.posts == []
 
@@ -154,7 +155,7 @@ def test_an_answer_that_trickles_in_is_cut_off():
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=trickle, daemon=True).start()
-        with pytest.raises(WebhookError, match="it does not answer"):
+        with pytest.raises(DeliveryError, match="it does not answer"):
             post(f"http://127.0.0.1:{server.getsockname()[1]}", timeout=0.3)
 
 
@@ -163,9 +164,9 @@ def test_https_checks_the_certificate(tmp_path):
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(ca := str(tmp_path / "ca.pem"))
     with Receiver(tls=context) as receiver:
-        with pytest.raises(WebhookError, match="not trusted"):
+        with pytest.raises(DeliveryError, match="not trusted"):
             post(receiver.url)
-        assert post(receiver.url, ca=ca) == 200
+        post(receiver.url, ca=ca)
     assert len(receiver.posts) == 1
 
 

@@ -14,7 +14,7 @@ from edged.config.mqtt import Mqtt
 from edged.config.schema import Config
 from edged.config.webhook import Webhook
 from edged.graph.events import make_event
-from edged.outputs.pictures import EventPicture
+from edged.outputs.destination import EventPicture
 from edged.stages.publish import Publish
 from tests.support.broker import PATIENCE
 

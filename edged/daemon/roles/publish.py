@@ -19,14 +19,15 @@ from edged.daemon.process.handle import WorkerHandle, WorkerServices, WorkerStat
 from edged.daemon.process.messages import Configure, WorkerMessage
 from edged.daemon.unsent import Unsent
 from edged.graph.events import Event
-from edged.outputs.pictures import EventPicture, PictureQueue
+from edged.outputs.destination import EventPicture
+from edged.outputs.pictures import PictureQueue
 
 
 class PublishSetup(WorkerMessage):
     config: Config
     state_dir: str
-    outage: Event | None = None
-    """The fault of a broker that has not come back since."""
+    outages: dict[str, Event] = {}
+    """By destination: the fault that began its latest outage, or the event that ended it."""
 
 
 class PublishBatch(WorkerMessage):
@@ -149,9 +150,8 @@ class PublishHandle(WorkerHandle):
                 self._in_flight = False
             case Receipt(raised, safe):
                 for event in raised:
-                    if event["reason"] == "broker_offline":
-                        outage = event if event["type"] == "fault" else None
-                        self._setup = replace(self._setup, outage=outage)
+                    if event["reason"].endswith("_offline"):
+                        self._setup.outages[event["output"]] = event
                     self._on_event(event)
                 for event_id in safe:
                     self._handed_over.pop(event_id, None)

@@ -14,7 +14,7 @@ from edged.graph.events import Event
 from edged.transport.channel import ChannelClosedError
 
 if TYPE_CHECKING:
-    from edged.outputs.mqtt.commands import Command
+    from edged.outputs.destination import ArmRequest
     from edged.stages.publish import Publish
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def run(session: WorkerSession, setup: PublishSetup) -> None:
     from edged.stages.publish import Publish  # paho, ssl and sqlite are for this process alone
 
-    def obey(command: Command) -> None:
+    def obey(command: ArmRequest) -> None:
         _tell(session, CommandRequest(0, "arm", command._asdict()))
 
     def on_receipt(raised: list[Event], safe: list[str]) -> None:
@@ -31,8 +31,9 @@ def run(session: WorkerSession, setup: PublishSetup) -> None:
 
     publish = Publish(setup.config, Path(setup.state_dir), obey, on_receipt)
     publish.setup()
-    if setup.outage:
-        publish.resume_outage(setup.outage)
+    for outage in setup.outages.values():
+        if outage["type"] == "fault":
+            publish.resume_outage(outage)
     try:
         session.heartbeat.statistics = publish.statistics
         session.ready()

@@ -4,13 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 
 from edged.config.scalars import SWITCHES
 from edged.config.schema import MAX_EXIT_DELAY_S
 from edged.outputs.background import Background
+from edged.outputs.destination import ArmRequest
 from edged.outputs.mqtt.standing import Message, Standing, Subscription
 from edged.outputs.mqtt.topics import Topics
 
@@ -25,43 +26,34 @@ _WORDS = {**SWITCHES, "1": True, "0": False, "arm": True, "disarm": False, "auto
 _HINT = 'send ON, OFF, AUTO, or {"armed": true, "exit_delay": 30}'
 
 
-class Command(NamedTuple):
-    camera: str | None
-    """None is the whole node."""
-    armed: bool | None
-    """None goes back to the schedules."""
-    delay: float | None
-    """None is the config's."""
-
-
 class _Fields(msgspec.Struct, forbid_unknown_fields=True):
     armed: bool | None
     exit_delay: Annotated[float, msgspec.Meta(ge=0, le=MAX_EXIT_DELAY_S)] | None = None
 
 
-def read_command(camera: str | None, payload: bytes) -> Command:
+def read_command(camera: str | None, payload: bytes) -> ArmRequest:
     """Raises ValueError."""
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise ValueError(f"it has more than {MAX_PAYLOAD_BYTES} bytes")
     text = payload.decode("utf-8-sig", errors="replace").strip()
     if (word := text.strip("\"'").lower()) in _WORDS:
-        return Command(camera, _WORDS[word], None)
+        return ArmRequest(camera, _WORDS[word], None)
     try:
         fields = msgspec.json.decode(text, type=_Fields)
     except (msgspec.DecodeError, RecursionError):
         raise ValueError(f"{text[:40]!r} is no command; {_HINT}") from None
-    return Command(camera, fields.armed, fields.exit_delay)
+    return ArmRequest(camera, fields.armed, fields.exit_delay)
 
 
 class Commands:
     """Passes commands on from a thread of its own, since `obey` may block and the link may not."""
 
-    def __init__(self, topics: Topics, obey: Callable[[Command], None]) -> None:
+    def __init__(self, topics: Topics, obey: Callable[[ArmRequest], None]) -> None:
         self.ignored = 0
         self._topics = topics
         self._obey = obey
         self._cameras: dict[str, str | None] = {}
-        self._waiting: dict[str | None, Command] = {}
+        self._waiting: dict[str | None, ArmRequest] = {}
         self._changed = threading.Condition()
         self._stopping = False
         self._complaints = 0
@@ -101,7 +93,7 @@ class Commands:
             thread.start()
             self._thread = thread
 
-    def _read(self, message: Message) -> Command:
+    def _read(self, message: Message) -> ArmRequest:
         cameras = self._cameras
         if message.retain:
             raise ValueError("it is retained, and would be obeyed again at every connection")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from edged.backoff import Backoff, doubling
 from edged.outputs.background import Background
 from edged.outputs.mqtt.account import Account
 from edged.outputs.mqtt.connection import Connection
@@ -96,18 +97,18 @@ class Link:
         return self._stop_by is not None and time.monotonic() >= self._stop_by
 
     def _run(self) -> None:
-        delay = FIRST_RETRY
+        backoff = Backoff(doubling(FIRST_RETRY, LONGEST_RETRY))
         while self._stop_by is None:
             began = time.monotonic()
             try:
                 self._use(self.connection)
             except BrokerError as error:
                 steady = self.connection.accepted and time.monotonic() - began > STEADY_AFTER
-                delay = FIRST_RETRY if steady else delay
+                if steady:
+                    backoff.reset()
                 self._fail(str(error), steady)
-                self._retry_now.wait(delay)
+                self._retry_now.wait(backoff.next_wait())
                 self._retry_now.clear()
-                delay = min(2 * delay, LONGEST_RETRY)
 
     def _use(self, connection: Connection) -> None:
         if self._short_connections < SHORT_CONNECTIONS_TO_DELAY_EXTRAS:

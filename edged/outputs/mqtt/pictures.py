@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable
 
+from edged.outputs.destination import DeliveryError, EventPicture
 from edged.outputs.mqtt.account import Account
 from edged.outputs.mqtt.connection import PACKET_OVERHEAD, Connection
 from edged.outputs.mqtt.failures import BrokerError
@@ -12,7 +12,6 @@ from edged.outputs.mqtt.standing import Message
 from edged.outputs.mqtt.topics import Topics
 from edged.outputs.mqtt.visit import Visit
 from edged.outputs.payload import PAYLOAD_VERSION, encode
-from edged.outputs.pictures import EventPicture, PictureError
 from edged.outputs.shrinking import shrunk
 
 log = logging.getLogger(__name__)
@@ -36,21 +35,20 @@ def picture_messages(topics: Topics, picture: EventPicture) -> list[Message]:
 
 
 class BrokerPictures:
-    """A `Destination` for a `PictureCarrier`."""
+    title = "the MQTT broker"
 
-    def __init__(self, account: Account, link: Link, caught_up: Callable[[], bool]) -> None:
+    def __init__(self, account: Account, link: Link) -> None:
         self._account = account
         self._link = link
-        self._caught_up = caught_up
         self._visit: Visit | None = None
         self._began_beside: Connection | None = None
         self._clashes = 0
         self._held_until: dict[str, float] = {}
 
     def ready(self) -> bool:
-        return self._caught_up() and (not self._sharing or self._link.connection.idle)
+        return not self._sharing or self._link.connection.idle
 
-    def send(self, picture: EventPicture) -> None:
+    def send_picture(self, picture: EventPicture) -> None:
         time.sleep(max(0.0, self._held_until.get(picture.camera, 0.0) - time.monotonic()))
         messages = picture_messages(self._account.topics, self._fitted(picture))
         if self._sharing:
@@ -61,7 +59,7 @@ class BrokerPictures:
             self._send_apart(messages)
         self._held_until[picture.camera] = time.monotonic() + HOLD
 
-    def rest(self) -> None:
+    def close(self) -> None:
         self._held_until.clear()
         if self._visit is None:
             return
@@ -91,7 +89,7 @@ class BrokerPictures:
                 self._visit = Visit(self._account, "pictures")
             refusal = self._visit.publish(*messages)
         except BrokerError as error:
-            self.rest()
-            raise PictureError(f"pictures do not reach the MQTT broker: {error}") from None
+            self.close()
+            raise DeliveryError(str(error)) from None
         if refusal:
-            raise PictureError(f"the MQTT broker refuses pictures: {refusal}", lasting=True)
+            raise DeliveryError(refusal, refused=True)

@@ -12,16 +12,19 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from edged.graph.events import Event, make_event
 from edged.outputs.background import Background
+from edged.outputs.destination import MAIN_OUTPUT
 from edged.outputs.outbox.file import DamagedError, Letter, OutboxFile, UnusableError
 from edged.outputs.outbox.ledger import Ledger
 from edged.outputs.outbox.shelf import Shelf
 from edged.outputs.payload import encode
+from edged.units import MB
 
 log = logging.getLogger(__name__)
 
@@ -40,37 +43,30 @@ REPORT_DISK_AGAIN_AFTER = 600.0
 """Seconds. A disk that is nearly full may fail and recover with every event."""
 
 
-class Kind(NamedTuple):
-    """Each output has an outbox of its own, so that neither waits for the other."""
-
-    output: str
-    file_name: str
-    title: str
-
-
-MQTT = Kind("mqtt", "outbox.sqlite", "the outbox")
-WEBHOOK = Kind("webhook", "webhook.sqlite", "the webhook's outbox")
-
-
 class Outbox:
+    """Each destination has its own, so that none waits for another."""
+
     def __init__(
         self,
         state_dir: Path,
+        destination: str,
         limit_bytes: int,
         node: str,
         on_fault: Callable[[Event], None],
-        kind: Kind = MQTT,
     ) -> None:
         self.problem = ""
         """Why events are not reaching the disk; empty while they are."""
         self.dropped: Counter[str] = Counter()
         self.openings = 0
         """When this changes, events may have appeared at any position."""
-        self._kind = kind
+        is_main = destination == MAIN_OUTPUT
+        self._destination = destination
+        self._title = "the outbox" if is_main else f"the outbox of {destination}"
         self._limit_bytes = limit_bytes
         self._node = node
         self._on_fault = on_fault
-        self._shelf = Shelf(state_dir / kind.file_name, self._report_damage)
+        stem = "outbox" if is_main else quote(destination, safe="")
+        self._shelf = Shelf(state_dir / f"{stem}.sqlite", self._report_damage)
         self._lock = threading.RLock()
         self._ledger = Ledger()
         self._last_position = 0
@@ -148,7 +144,7 @@ class Outbox:
             if recovered:
                 self.problem = ""
         if recovered:
-            log.info("%s is on disk again", self._kind.title)
+            log.info("%s is on disk again", self._title)
 
     def stop(self, deadline: float) -> None:
         """Have the thread close the file, and wait for that until this monotonic time at most."""
@@ -255,7 +251,7 @@ class Outbox:
         if file.bytes <= self._limit_bytes or file.count <= 1:
             return False
         oldest = file.after(0, min(MAX_DROPPED_AT_ONCE, 2 + file.count // DROPPED_SHARE))
-        limit = f"{self._kind.title} reached its limit of {self._limit_bytes / 1e6:g} MB"
+        limit = f"{self._title} reached its limit of {self._limit_bytes / MB:g} MB"
         with self._lock:
             if waiting := [each for each in oldest if each.id not in self._ledger.unremoved]:
                 self._drop(waiting, "outbox_full", limit)
@@ -273,7 +269,7 @@ class Outbox:
 
     def _report_damage(self, damage: str, rescued: int, kept: list[Path]) -> None:
         cause = f" ({damage})" if damage else ""
-        message = f"{self._kind.title} was damaged{cause}; {rescued} events were rescued"
+        message = f"{self._title} was damaged{cause}; {rescued} events were rescued"
         if kept:
             message += f", and the old file is kept as {min(kept)}"
         with self._lock:
@@ -290,11 +286,10 @@ class Outbox:
 
     def _report(self, reason: str, message: str, **fields: Any) -> None:
         fault = make_event("fault", self._node, None, time.time(), reason=reason, **fields)
-        fault.update(message=message, stage="publish", output=self._kind.output)
+        fault.update(message=message, stage="publish", output=self._destination)
         self._hold(fault)
         self._on_fault(fault)
 
     def _is_loss(self, event: Event) -> bool:
-        source = (event.get("stage"), event.get("output", MQTT.output))
-        is_own = source == ("publish", self._kind.output)
+        is_own = (event.get("stage"), event.get("output")) == ("publish", self._destination)
         return is_own and event.get("reason") in ("outbox_full", "memory_full")

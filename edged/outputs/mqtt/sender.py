@@ -1,6 +1,6 @@
 """Get every event to the broker at least once: new ones at once, and the backlog behind them.
 
-The caller of `deliver` hands events to the connection and the outbox. The courier's own thread
+The caller of `deliver` hands events to the connection and the outbox. The sender's own thread
 removes what the broker has acknowledged and feeds it the backlog. The link's thread only leaves
 answers in a queue. None of them touches the disk.
 """
@@ -10,20 +10,28 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
+from edged.config.mqtt import NO_COMMANDS, Mqtt
+from edged.config.schema import Config
 from edged.graph.events import Event
-from edged.outputs.background import Background
+from edged.outputs.destination import Destination
+from edged.outputs.home_assistant.discovery import Discovery
 from edged.outputs.mqtt.account import Account
+from edged.outputs.mqtt.commands import Commands
 from edged.outputs.mqtt.connection import Connection
 from edged.outputs.mqtt.link import Link
+from edged.outputs.mqtt.outages import Outages
+from edged.outputs.mqtt.pictures import BrokerPictures
+from edged.outputs.mqtt.presence import Presence
 from edged.outputs.mqtt.standing import Message
-from edged.outputs.outbox.outbox import PASS_DISK_AFTER, Outbox
+from edged.outputs.outbox.outbox import PASS_DISK_AFTER
 from edged.outputs.payload import encode, is_late
+from edged.outputs.pictures import PictureSender
+from edged.outputs.sender import RETRY_REFUSED_AFTER, Sender, SenderContext
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +41,6 @@ BACKLOG_PAUSE = 0.02
 """Seconds between windows. A flood would overflow the broker's queue for a slow subscriber."""
 SUBSCRIBER_GRACE = 2.0
 """Seconds that the backlog waits on a new connection, for subscribers to find the broker too."""
-RETRY_REFUSED_AFTER = 30.0
 RETRY_MISSED_AFTER = 1.0
 
 
@@ -51,92 +58,107 @@ class _Walk(msgspec.Struct):
     position: int = 0
 
 
-class Courier:
-    def __init__(
-        self, account: Account, state_dir: Path, node: str, on_fault: Callable[[Event], None]
-    ) -> None:
-        self.delivered = 0
-        self.refusal = ""
-        """Why the broker is refusing events; empty if it is not."""
-        self._work = threading.Event()
-        self.link = Link(account, self._answered, self._work.set)
-        limit = round(account.settings.outbox_mb * 1e6)
-        self.outbox = Outbox(state_dir, limit, node, self._announce_fault)
+class MqttSender(Sender):
+    """Also keeps the node's status on the broker, and takes commands from it."""
+
+    ATTEMPTS_AT_STOP = 2  # one that is under way may have begun before the broker came back
+
+    def __init__(self, destination: Destination[Mqtt], context: SenderContext) -> None:
+        super().__init__(destination, context)
+        settings, node = destination.settings, context.config.node
+        account = Account.of(settings, node)
         self._topics = account.topics
-        self._on_fault = on_fault
-        self._on_safer: Callable[[], None] = lambda: None
+        self._link = link = Link(account, self._answered, self._work.set)
         self._lock = threading.Lock()
         self._answers: deque[_Answer] = deque()
-        self._walk = _Walk(self.link.connection, openings=0, begins=0.0)
+        self._walk = _Walk(link.connection, openings=0, begins=0.0)
         self._next_window_at = 0.0
         self._retry_refused_at = math.inf
         self._hurrying = False
-        self._stopping = False
-        self._progress = threading.Event()
-        self._thread = Background("outbox", self._run)
+        pictures = BrokerPictures(account, link)
+        self._pictures = PictureSender(pictures, lambda: self._caught_up() and pictures.ready())
+        self._outages = Outages(link, node)
+        self._presence = Presence(link, account.topics, settings)
+        self._discovery = Discovery(link, settings, node)
+        self._commands = Commands(account.topics, context.obey)
+        if settings.takes_commands:
+            self._commands.listen(link.extras)
+        elif settings.commands is None:
+            log.info("%s", NO_COMMANDS)
+        self.configure(context.config)
 
-    def start(self, on_safer: Callable[[], None]) -> None:
-        """`on_safer` is called, from any thread, when events may have been stored or delivered."""
-
-        def on_progress() -> None:
-            self._work.set()
-            on_safer()
-
-        self.link.start()
-        self.outbox.start(on_progress)
-        self._on_safer = on_safer
-        self._thread.start()
-
-    def check(self) -> None:
-        self.link.check()
-        self.outbox.check()
-        self._thread.check()
-
-    def caught_up(self) -> bool:
-        return self.link.connection.accepted and (bool(self.refusal) or not len(self.outbox))
+    def start(self) -> None:
+        self._link.start()
+        super().start()
 
     def deliver(self, events: Sequence[Event]) -> None:
         """Send now, then store."""
-        with self._lock:  # the broker may be so quick that its answer would come before `add`
+        with self._lock:  # the broker may be so quick that its answer would come before the storing
             for event in events:
                 self._send_now(event)
-            self.outbox.add(events)
-        self._work.set()
+            super().deliver(events)
 
-    def flush(self, deadline: float) -> None:
-        """Wait, until this monotonic time at most, for all that can be delivered."""
-        self._hurrying = True
-        self._work.set()
-        # An attempt that is under way may have begun before the broker came back.
-        hopeless = self.link.failures + 2
-        while time.monotonic() < deadline and self.link.failures < hopeless:
-            self._progress.clear()
-            if self.caught_up():
-                return
-            self.link.retry_now()
-            self._progress.wait(deadline - time.monotonic())
+    def configure(self, config: Config) -> None:
+        self._commands.follow(config.cameras)
+        self._unannounced: Config | None = config
+
+    def report(self, status: dict[str, Any]) -> Event | None:
+        super().report(status)
+        self._presence.update(status, len(self.outbox))
+        if self._unannounced is not None:  # after the states, so that no entity starts unknown
+            self._discovery.follow(self._unannounced)
+            self._unannounced = None
+        return self._outages.review()
+
+    def resume_outage(self, fault: Event) -> None:
+        self._outages.resume(fault)
+
+    def statistics(self) -> dict[str, Any]:
+        statistics = {"broker": self._link.state, **super().statistics()}
+        if self._commands.ignored:
+            statistics["dropped"]["commands"] = self._commands.ignored
+        return statistics
+
+    def check(self) -> None:
+        self._link.check()
+        super().check()
+        self._commands.check()
+        self._presence.doubt()
 
     def stop(self, deadline: float) -> None:
+        self._presence.leave()
         self._stopping = True
-        self.link.stop(deadline)
-        self._work.set()
+        self._link.stop(deadline)
         self._settle_answers()
-        self.outbox.stop(max(deadline, time.monotonic() + 0.1))
+        super().stop(deadline)
+
+    def _hurry(self) -> None:
+        self._commands.stop()
+        self._hurrying = True
+
+    def _reachable(self) -> bool:
+        return self._link.connection.accepted
+
+    def _failures(self) -> int:
+        return self._link.failures
+
+    def _holdups(self) -> list[str]:
+        return [self._link.problem, self._refusal]
 
     def _send_now(self, event: Event) -> None:
-        connection = self.link.connection
+        connection = self._link.connection
         # During an outage it joins the backlog. The very first connection is worth waiting for.
-        if connection.accepted or not self.link.failures:
+        if connection.accepted or not self._link.failures:
             self._send(connection, event, late=is_late(event))
 
     def _send(self, connection: Connection, event: Event, *, late: bool) -> None:
         payload = encode({**event, "late": True} if late else event)
         connection.send(Message(self._topics.event(event["camera"]), payload, event["id"]))
-        self.link.wake()
+        self._link.wake()
 
-    def _announce_fault(self, fault: Event) -> None:
+    def _on_fault(self, fault: Event) -> None:
         self._send_now(fault)
-        self._on_fault(fault)
+        super()._on_fault(fault)
 
     def _answered(self, message: Message, refusal: str | None) -> None:
         if message.event_id is not None:
@@ -144,42 +166,28 @@ class Courier:
             self._answers.append(_Answer(message.event_id, refusal))
             self._work.set()
 
-    def _run(self) -> None:
-        while True:
-            self._work.clear()
-            if self._stopping:
-                return
-            with self._thread.busy():
-                self._settle_answers()
-                rest = self._feed_backlog()
-            self._progress.set()
-            self._on_safer()
-            self._work.wait(None if rest == math.inf else rest)
+    def _step(self) -> float:
+        if self._hurrying:
+            self._link.retry_now()
+        with self._thread.busy():
+            self._settle_answers()
+            return self._feed_backlog()
 
     def _settle_answers(self) -> None:
         with self._lock:
             answers = [self._answers.popleft() for _ in range(len(self._answers))]
-        taken = [event_id for event_id, refusal in answers if refusal is None]
-        if taken:
-            self.outbox.remove(taken)
-        self.delivered += len(taken)
-        for event_id, refusal in answers:
-            self.link.connection.unsettled.discard(event_id)
-            if refusal is not None:
-                self._refused(refusal)
+        for refusal in filter(None, (answer.refusal for answer in answers)):
+            retry_at = time.monotonic() + RETRY_REFUSED_AFTER
+            self._retry_refused_at = min(self._retry_refused_at, retry_at)
+            self._refused(f"the MQTT broker refuses events ({refusal}); check its rules and limits")
+        self._taken([event_id for event_id, refusal in answers if refusal is None])
+        self._link.connection.unsettled.difference_update(answer.event_id for answer in answers)
         if not len(self.outbox):
-            self.refusal = ""
             self._retry_refused_at = math.inf
-
-    def _refused(self, reason: str) -> None:
-        self._retry_refused_at = min(self._retry_refused_at, time.monotonic() + RETRY_REFUSED_AFTER)
-        if not self.refusal:
-            self.refusal = f"the MQTT broker refuses events ({reason}); check its rules and limits"
-            log.error("%s. They wait in the outbox.", self.refusal)
 
     def _feed_backlog(self) -> float:
         """Send the next window if it is due. Returns the seconds until another call may be."""
-        connection, now = self.link.connection, time.monotonic()
+        connection, now = self._link.connection, time.monotonic()
         room = BACKLOG_WINDOW - len(connection.unsettled)
         if not connection.accepted or room <= 0:
             return math.inf

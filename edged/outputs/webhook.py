@@ -1,4 +1,4 @@
-"""POSTs to the webhook's URL. No message from here holds its path, a header, or the answer."""
+"""Events and pictures as HTTP POSTs. No message holds the URL's path, a header, or the answer."""
 
 import base64
 import http.client
@@ -11,8 +11,10 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from edged.config.webhook import Webhook, origin_of
+from edged.graph.events import Event
+from edged.outputs.destination import DeliveryError, Destination, EventPicture
 from edged.outputs.network import explain_network, trusting
-from edged.outputs.pictures import EventPicture
+from edged.outputs.payload import encode
 
 MAX_ANSWER_BYTES = 65536
 MAX_REDIRECTS = 3
@@ -25,53 +27,50 @@ CONTENT_REFUSALS = (400, 409, 413, 415, 422)
 _AS_TYPED = "%/?&=:@!$'()*+,;[]"
 
 
-class WebhookError(Exception):
-    def __init__(self, reason: str, *, of_content: bool = False, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.of_content = of_content
-        self.retry_after = retry_after
-
-
 class _Answer(NamedTuple):
     status: int
     location: str
     retry_after: str
 
 
-class Endpoint:
-    """Keeps its connection until `close`. One thread at a time may use it."""
+class WebhookDestination(Destination[Webhook]):
+    """Keeps its connection until `close`."""
 
-    def __init__(self, settings: Webhook) -> None:
+    def __init__(self, name: str, settings: Webhook) -> None:
+        super().__init__(name, settings)
         self._url = urlsplit(settings.url)
         self._timeout = settings.timeout
         self._tls = trusting("webhook.ca", settings.ca) if self._url.scheme == "https" else None
         headers = {"User-Agent": "edged", **_login(self._url), **settings.headers}
-        self._headers = {name.title(): value for name, value in headers.items()}
+        self._headers = {header.title(): value for header, value in headers.items()}
         self._connection: http.client.HTTPConnection | None = None
 
-    def post_event(self, event_id: str, event: bytes) -> int:
-        """Returns the status, which is 2xx, or raises WebhookError."""
-        return self._post(event, "application/json", event_id)
+    @property
+    def title(self) -> str:
+        return f"the webhook at {self.settings.address}"
 
-    def post_picture(self, picture: EventPicture) -> int:
-        return self._post(picture.jpeg, "image/jpeg", picture.event_id)
+    def send(self, event: Event) -> None:
+        self._post(encode(event), "application/json", event["id"])
+
+    def send_picture(self, picture: EventPicture) -> None:
+        self._post(picture.jpeg, "image/jpeg", picture.event_id)
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
         self._connection = None
 
-    def _post(self, body: bytes, content_type: str, event_id: str) -> int:
+    def _post(self, body: bytes, content_type: str, event_id: str) -> None:
         headers = {**self._headers, "Content-Type": content_type, "Edged-Event-Id": quote(event_id)}
         url = self._url
         for _ in range(MAX_REDIRECTS + 1):
             answer = self._exchange(url, body, headers)
             if 200 <= answer.status < 300:
-                return answer.status
+                return
             if answer.status not in REPEATING_REDIRECTS:
                 raise _refusal(answer)
             url = _within(url, answer.location)
-        raise WebhookError("it redirects in a circle")
+        raise DeliveryError("it redirects in a circle")
 
     def _exchange(self, url: SplitResult, body: bytes, headers: dict[str, str]) -> _Answer:
         reused = self._connection is not None
@@ -87,7 +86,7 @@ class Endpoint:
             self.close()
             if reused and isinstance(error, ConnectionError):  # it had closed the idle connection
                 return self._exchange(url, body, headers)
-            raise WebhookError(_explain(error)) from None
+            raise DeliveryError(_explain(error)) from None
         if response.will_close or not response.isclosed():
             response.close()
             self.close()
@@ -141,18 +140,18 @@ def _within(url: SplitResult, location: str) -> SplitResult:
         moved = urlsplit(urljoin(url.geturl(), location))
         if origin_of(moved) == origin_of(url):
             return moved
-    raise WebhookError("it redirects to another server; put the final address in webhook.url")
+    raise DeliveryError("it redirects to another server; put the final address in webhook.url")
 
 
-def _refusal(answer: _Answer) -> WebhookError:
+def _refusal(answer: _Answer) -> DeliveryError:
     reason = f"it answers {answer.status} {http.client.responses.get(answer.status, '')}".strip()
     if 300 <= answer.status < 400:
         reason += "; put the final address in webhook.url"
     elif answer.status in (401, 403, 404, 405):
         reason += "; check webhook.url and webhook.headers"
     wait = float(answer.retry_after) if answer.retry_after.isdecimal() else 0
-    of_content = answer.status in CONTENT_REFUSALS
-    return WebhookError(reason, of_content=of_content, retry_after=min(wait, MAX_RETRY_AFTER))
+    refused = answer.status in CONTENT_REFUSALS
+    return DeliveryError(reason, refused=refused, retry_after=min(wait, MAX_RETRY_AFTER))
 
 
 def _explain(error: Exception) -> str:

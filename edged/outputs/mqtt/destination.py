@@ -1,0 +1,79 @@
+"""The broker as an output, and a test alarm that a subscriber is shown to get."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import closing
+
+from edged.config.mqtt import Mqtt
+from edged.graph.events import Event
+from edged.outputs.destination import DeliveryResult, Destination, EventPicture
+from edged.outputs.home_assistant.discovery import Announcements
+from edged.outputs.mqtt.account import Account
+from edged.outputs.mqtt.failures import BrokerError
+from edged.outputs.mqtt.pictures import picture_messages
+from edged.outputs.mqtt.sender import MqttSender
+from edged.outputs.mqtt.standing import Message
+from edged.outputs.mqtt.visit import Visit
+from edged.outputs.payload import encode
+
+ECHO_SECONDS = 5.0
+
+
+class MqttDestination(Destination[Mqtt]):
+    own_sender = MqttSender
+
+    @property
+    def title(self) -> str:
+        return f"the MQTT broker at {self.settings.address}"
+
+    def test(self, event: Event, picture: EventPicture) -> Iterator[DeliveryResult]:
+        settings, guest = self.settings, uuid.uuid4().hex[:6]
+        account = Account.of(settings, event["node"])
+        parts = {"the alarm": [Message(account.topics.event(event["camera"]), encode(event))]}
+        if settings.pictures:
+            parts["the picture"] = picture_messages(account.topics, picture)
+        entity = Announcements(settings, event["node"]).alarm_topic(event["camera"])
+        wanted = [messages[0].topic for messages in parts.values()]
+        try:
+            with closing(Visit(account, f"listen-{guest}")) as visit:
+                listener = _Listener(visit, [entity, *wanted] if settings.discovery else wanted)
+                with closing(Visit(account, f"test-{guest}")) as sender:
+                    refusals = {what: sender.publish(*part) for what, part in parts.items()}
+                for what, (message, *_) in parts.items():
+                    yield listener.judge(what, message, refusals[what])
+        except BrokerError as error:
+            yield DeliveryResult("failed", f"the alarm did not arrive: {error}")
+            return
+        if not settings.pictures:
+            yield self._no_picture()
+        if settings.discovery and entity in listener.heard:
+            found = "the camera is announced to Home Assistant: see its Alarm entity"
+            yield DeliveryResult("ok", found)
+        elif settings.discovery:
+            missing = "found no announcement to Home Assistant, which `edged run` makes"
+            yield DeliveryResult("note", missing)
+
+
+class _Listener:
+    """Stands in for the receiver."""
+
+    def __init__(self, visit: Visit, topics: list[str]) -> None:
+        self.heard: dict[str, set[int]] = {}
+        self._visit = visit
+        visit.subscribe(dict.fromkeys(topics, self._hear))
+
+    def judge(self, what: str, message: Message, refusal: str | None) -> DeliveryResult:
+        topic, digest = message.topic, hash(message.payload)
+        if refusal:
+            advice = "check its access rules and its size limit"
+            return DeliveryResult("failed", f"it refused {what} on {topic} ({refusal}); {advice}")
+        if self._visit.wait(lambda: digest in self.heard.get(topic, ()), ECHO_SECONDS):
+            return DeliveryResult("ok", f"{what} reached a subscriber on {topic}")
+        return DeliveryResult(
+            "failed",
+            f"{what} was not refused, but no subscriber could be shown to get it; "
+            f"let this account read and write {topic}",
+        )
+
+    def _hear(self, message: Message) -> None:
+        self.heard.setdefault(message.topic, set()).add(hash(message.payload))

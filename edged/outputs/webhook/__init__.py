@@ -1,1 +1,0 @@
-"""Events, and on request their pictures, as HTTP POSTs."""
