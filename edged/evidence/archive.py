@@ -11,8 +11,9 @@ from typing import Any, BinaryIO
 
 from edged.config.output import OUTBOX_MB
 from edged.config.schema import Config
+from edged.database import DamagedDatabaseError, DatabaseError
 from edged.evidence.history_file import HistoryFile, Part
-from edged.evidence.layout import DamagedHistoryError, HistoryError, Layout
+from edged.evidence.layout import Layout
 from edged.evidence.repair import open_history
 from edged.graph.events import Event
 from edged.graph.liaison import Liaison
@@ -120,7 +121,7 @@ class Archive:
         file = None
         try:
             file = self._open() if time.monotonic() >= self._retry_at else None
-        except HistoryError as error:
+        except DatabaseError as error:
             self._fail(error)
         try:
             yield file
@@ -128,7 +129,7 @@ class Archive:
                 self._sizes = file.sizes
                 if not self._unwritten:
                     self._relent("history_unwritable")
-        except HistoryError as error:
+        except DatabaseError as error:
             self._fail(error)
 
     def _open(self) -> HistoryFile:
@@ -144,17 +145,17 @@ class Archive:
         try:
             if not damage:
                 return open_history(self._state_dir)
-        except DamagedHistoryError as error:
+        except DamagedDatabaseError as error:
             damage = str(error)
         file = open_history(self._state_dir, damaged=True)
         kept = f"what could be read is kept, and the old file is {file.layout.damaged.name}"
         self._liaison.announce("fault", f"{damage}; {kept}", reason="history_damaged")
         return file
 
-    def _fail(self, error: HistoryError) -> None:
+    def _fail(self, error: DatabaseError) -> None:
         was_open = self._file is not None
         self._close_file()
-        if isinstance(error, DamagedHistoryError) and was_open:
+        if isinstance(error, DamagedDatabaseError) and was_open:
             self._damage = str(error)
         else:
             self._retry_at = time.monotonic() + RETRY_DISK_AFTER
@@ -218,5 +219,5 @@ class Archive:
 
 
 def _free_bytes(layout: Layout) -> int:
-    with layout.translated_errors():
+    with layout.database.translated_errors():
         return shutil.disk_usage(layout.folder).free

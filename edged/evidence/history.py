@@ -1,8 +1,6 @@
 """Reads the history. Any process or thread may, whether the daemon runs or not."""
 
-import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ import msgspec
 
 from edged.evidence.layout import Layout
 from edged.graph.events import Event
+from edged.outputs.payload import storable
 
 PAGE = 500
 HOUR = 3600
@@ -64,16 +63,17 @@ class Entry:
 class History:
     """Holds nothing open between calls. With no file yet, it is empty.
 
-    Raises `HistoryError`. Old events are removed at any time, so a path may be gone when used.
+    Raises `DatabaseError`. Old events are removed at any time, so a path may be gone when used.
     """
 
     def __init__(self, state_dir: Path) -> None:
         self._layout = Layout(state_dir)
+        self._database = self._layout.database
 
     @property
     def exists(self) -> bool:
-        with self._layout.translated_errors():
-            return self._layout.database.exists()
+        with self._database.translated_errors():
+            return self._database.path.exists()
 
     def newest(
         self, where: Filter = EVERYTHING, *, before: int | None = None, limit: int = 50
@@ -96,11 +96,11 @@ class History:
         """The cursor that this many events follow, or 0 if there are no more than that."""
         terms, values = where.as_sql()
         query = f"SELECT position FROM events WHERE {terms} ORDER BY 1 DESC LIMIT 1 OFFSET ?"
-        rows = self._query(query, [*values, min(count, LARGEST_POSITION)])
+        rows = self._database.read(query, [*values, min(count, LARGEST_POSITION)])
         return int(rows[0][0]) if rows else 0
 
     def last_position(self) -> int:
-        rows = self._query("SELECT max(position) FROM events", [])
+        rows = self._database.read("SELECT max(position) FROM events", [])
         return int(rows[0][0] or 0) if rows else 0
 
     def find(self, event_id: str) -> Entry | None:
@@ -114,11 +114,11 @@ class History:
         terms, values = where.as_sql()
         hour = f"CAST((time + ?) / {HOUR} AS INTEGER) * {HOUR} - ?"
         query = f"SELECT {hour}, count(*) FROM events WHERE {terms} GROUP BY 1 ORDER BY 1"
-        return dict(self._query(query, [utc_offset, utc_offset, *values]))
+        return dict(self._database.read(query, [utc_offset, utc_offset, *values]))
 
     def choices(self) -> dict[str, list[str]]:
         """The values that occur, under `camera`, `rule`, `label` and `type`."""
-        rows = self._query(f"SELECT DISTINCT {', '.join(FILTERED_COLUMNS)} FROM events", [])
+        rows = self._database.read(f"SELECT DISTINCT {', '.join(FILTERED_COLUMNS)} FROM events", [])
         return {
             column: sorted({row[index] for row in rows} - {None})
             for index, column in enumerate(FILTERED_COLUMNS)
@@ -134,7 +134,7 @@ class History:
 
     def _entries(self, clauses: str, values: list[Any]) -> list[Entry]:
         columns = "position, event, picture_bytes, clip, clip_offset, clip_moment IS NOT NULL"
-        rows = self._query(f"SELECT {columns} FROM events WHERE {clauses}", values)
+        rows = self._database.read(f"SELECT {columns} FROM events WHERE {clauses}", values)
         return [
             Entry(
                 position,
@@ -146,28 +146,6 @@ class History:
             )
             for position, text, picture_bytes, clip, clip_offset, pending in rows
         ]
-
-    def _query(self, query: str, values: list[Any]) -> list[Any]:
-        if not self.exists:
-            return []
-        with self._layout.translated_errors():
-            try:
-                return self._query_as("", "NORMAL", query, values)
-            except sqlite3.OperationalError:
-                # Sharing the file takes a second one, which a full or read-only disk refuses.
-                # Nobody can be writing then, so do without locks.
-                return self._query_as("&vfs=unix-none", "EXCLUSIVE", query, values)
-
-    def _query_as(self, access: str, locking: str, query: str, values: list[Any]) -> list[Any]:
-        address = f"{self._layout.database.as_uri()}?mode=ro{access}"
-        with closing(sqlite3.connect(address, uri=True)) as db:
-            db.execute(f"PRAGMA locking_mode = {locking}")
-            return db.execute(query, values).fetchall() if self._layout.format_of(db) else []
-
-
-def storable(name: object) -> str:
-    """SQLite takes no lone surrogates."""
-    return str(name).encode(errors="backslashreplace").decode()
 
 
 def _decoded(text: bytes) -> Event:

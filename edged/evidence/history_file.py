@@ -1,6 +1,5 @@
 """Writes the history: its SQLite file, and the pictures and clips that the file lists."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,54 +7,53 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from edged.database import PAGE_BYTES, DatabaseError, check_integrity, number_from
 from edged.evidence.age import AgeClock
-from edged.evidence.history import storable
-from edged.evidence.layout import PAGE_BYTES, SCHEMA, HistoryError, Layout
+from edged.evidence.layout import Layout
 from edged.graph.events import Event
-from edged.outputs.payload import encode, moment_of
+from edged.outputs.payload import encode, moment_of, storable
+from edged.whole_file import open_whole
 
-LOG_PAGES = 128
-"""The write-ahead log is folded into the file at this size, and then used again."""
 BATCH = 50
 
 Part = Literal["events", "pictures", "clips"]
 
 
 class HistoryFile:
-    """Every method raises `HistoryError`. What a crash leaves half done, `repair` mends."""
+    """Every method raises `DatabaseError`. What a crash leaves half done, `repair` mends."""
 
     def __init__(self, state_dir: Path) -> None:
         self.layout = Layout(state_dir)
         self._media_bytes: dict[Part, int] = {}
-        with self.layout.translated_errors():
-            self.layout.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self.layout.database, timeout=1)
+        database = self.layout.database
+        # Whoever raised the alarm may cut the power next.
+        self._db = database.open("PRAGMA synchronous = FULL", timeout=1)
         try:
-            with self.layout.translated_errors():
-                self._prepare()
-                self._inode = self.layout.database.stat().st_ino
+            with database.translated_errors():
+                check_integrity(self._db, quick=True)
+                self._inode = database.path.stat().st_ino
             self.take_stock()
-        except HistoryError:
+        except DatabaseError:
             self.close()
             raise
 
     @property
     def is_in_place(self) -> bool:
         """False once someone has removed the file."""
-        with self.layout.translated_errors():
-            database = self.layout.database
-            return database.exists() and database.stat().st_ino == self._inode
+        database = self.layout.database
+        with database.translated_errors():
+            return database.path.exists() and database.path.stat().st_ino == self._inode
 
     @property
     def sizes(self) -> dict[Part, int]:
         """In bytes."""
         with self.transaction() as db:
-            (pages,) = db.execute("PRAGMA page_count").fetchone()
+            pages = number_from(db, "PRAGMA page_count")
         return {"events": pages * PAGE_BYTES, **self._media_bytes}
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self.layout.translated_errors(), self._db:
+        with self.layout.database.translated_errors(), self._db:
             yield self._db
 
     def add(
@@ -88,7 +86,7 @@ class HistoryFile:
                 if picture and added.rowcount and added.lastrowid:
                     written = self.layout.picture(added.lastrowid)
                     self._media_bytes["pictures"] += _write(written, lambda f: f.write(picture))
-        except HistoryError:
+        except DatabaseError:
             if written:
                 discard(written)
             raise
@@ -112,7 +110,7 @@ class HistoryFile:
                     " WHERE position = ?",
                     ((number, round(offset, 2), position) for position, offset in offsets.items()),
                 )
-        except HistoryError:
+        except DatabaseError:
             discard(path)
             raise
         self._media_bytes["clips"] += size
@@ -146,27 +144,13 @@ class HistoryFile:
 
     def take_stock(self) -> None:
         with self.transaction() as db:
-            pictures = db.execute("SELECT sum(picture_bytes) FROM events WHERE picture_bytes > 0")
-            self._media_bytes["pictures"] = pictures.fetchone()[0] or 0
-            clips = db.execute("SELECT sum(bytes) FROM clips")
-            self._media_bytes["clips"] = clips.fetchone()[0] or 0
+            pictures = "SELECT sum(picture_bytes) FROM events WHERE picture_bytes > 0"
+            self._media_bytes["pictures"] = number_from(db, pictures)
+            self._media_bytes["clips"] = number_from(db, "SELECT sum(bytes) FROM clips")
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
             self._db.close()
-
-    def _prepare(self) -> None:
-        if self.layout.format_of(self._db) == 0:
-            self._db.executescript(SCHEMA)
-        self._db.executescript(f"""
-            PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = FULL;  -- whoever raised the alarm may cut the power next
-            PRAGMA wal_autocheckpoint = {LOG_PAGES};
-            PRAGMA journal_size_limit = {2 * LOG_PAGES * PAGE_BYTES};
-            PRAGMA cache_size = 128;
-        """)
-        if self._db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            raise sqlite3.DatabaseError("it fails SQLite's integrity check")
 
     def _tick(self) -> float:
         now = AgeClock.starting_now()
@@ -194,13 +178,13 @@ class HistoryFile:
     def _remove_picture(self, position: int) -> None:
         discard(self.layout.picture(position))
         query = "SELECT total(picture_bytes) FROM events WHERE position = ?"
-        self._media_bytes["pictures"] -= int(self._db.execute(query, (position,)).fetchone()[0])
+        self._media_bytes["pictures"] -= number_from(self._db, query, position)
         self._db.execute("UPDATE events SET picture_bytes = 0 WHERE position = ?", (position,))
 
     def _remove_clip(self, number: int) -> None:
         discard(self.layout.clip(number))
         query = "SELECT total(bytes) FROM clips WHERE number = ?"
-        self._media_bytes["clips"] -= int(self._db.execute(query, (number,)).fetchone()[0])
+        self._media_bytes["clips"] -= number_from(self._db, query, number)
         self._db.execute("DELETE FROM clips WHERE number = ?", (number,))
         self._db.execute(
             "UPDATE events SET clip = NULL, clip_offset = NULL WHERE clip = ?", (number,)
@@ -217,21 +201,6 @@ def discard(path: Path) -> None:
 def _write(path: Path, write: Callable[[BinaryIO], object]) -> int:
     """The file appears whole or not at all. Returns its size."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    try:
-        with partial.open("w+b") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        _sync_folder(path.parent)  # or after a power cut it might still be named as partial
-        return path.stat().st_size
-    finally:
-        discard(partial)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    with suppress(OSError):  # some network file systems refuse
-        os.fsync(descriptor)
-    os.close(descriptor)
+    with open_whole(path) as file:
+        write(file)
+    return path.stat().st_size

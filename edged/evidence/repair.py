@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from edged.database import DatabaseError, number_from
 from edged.evidence.caption import event_in
 from edged.evidence.history_file import HistoryFile, discard
-from edged.evidence.layout import FILES_PER_FOLDER, HistoryError, Layout
+from edged.evidence.layout import FILES_PER_FOLDER, Layout
 
 ROOM_TO_WORK = 2_000_000  # bytes
 
@@ -19,7 +20,7 @@ ROOM_TO_WORK = 2_000_000  # bytes
 def open_history(state_dir: Path, *, damaged: bool = False) -> HistoryFile:
     """A `damaged` file is set aside, in place of any earlier one, and its rows are rescued."""
     layout = Layout(state_dir)
-    with layout.translated_errors():
+    with layout.database.translated_errors():
         _free_room_to_work(layout)
         if damaged:
             _set_aside(layout)
@@ -30,7 +31,7 @@ def open_history(state_dir: Path, *, damaged: bool = False) -> HistoryFile:
         _match_pictures(file)
         _match_clips(file)
         file.take_stock()
-    except HistoryError:
+    except DatabaseError:
         file.close()
         raise
     return file
@@ -51,7 +52,7 @@ def _set_aside(layout: Layout) -> None:
     for part in ("-shm", "-wal", "-journal", ""):
         Path(f"{layout.damaged}{part}").unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            Path(f"{layout.database}{part}").rename(f"{layout.damaged}{part}")
+            Path(f"{layout.database.path}{part}").rename(f"{layout.damaged}{part}")
 
 
 def _rescue(file: HistoryFile) -> None:
@@ -61,7 +62,7 @@ def _rescue(file: HistoryFile) -> None:
                 with suppress(sqlite3.IntegrityError):
                     db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
         # New positions must lie beyond those of the lost rows, which a cursor may still hold.
-        (last,) = db.execute("SELECT ifnull(max(position), 0) FROM events").fetchone()
+        last = number_from(db, "SELECT max(position) FROM events")
         db.execute("DELETE FROM sqlite_sequence")
         db.execute(
             "INSERT INTO sqlite_sequence VALUES ('events', ?)", (max(last, int(time.time())),)

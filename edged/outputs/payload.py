@@ -16,10 +16,12 @@ LATE_AFTER = 5.0
 
 def encode(fields: dict[str, Any]) -> bytes:
     """JSON of whatever a user's stage may have put in an event."""
-    try:
-        return msgspec.json.encode(fields, enc_hook=_plain)
-    except (TypeError, ValueError):
-        return msgspec.json.encode({_text(name): _encodable(fields[name]) for name in fields})
+    return msgspec.json.encode(_with_storable_text(fields), enc_hook=_plain)
+
+
+def storable(value: object) -> str:
+    """As text without lone surrogates, which neither JSON nor SQLite takes."""
+    return str(value).encode(errors="backslashreplace").decode()
 
 
 def moment_of(event: Event) -> datetime | None:
@@ -35,15 +37,12 @@ def is_late(event: Event) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return value.tolist() if hasattr(value, "tolist") else storable(value)
 
 
-def _encodable(value: Any) -> Any:
-    try:
-        return msgspec.Raw(msgspec.json.encode(value, enc_hook=_plain))
-    except (TypeError, ValueError):
-        return _text(value)
-
-
-def _text(value: Any) -> str:
-    return str(value).encode(errors="backslashreplace").decode()
+def _with_storable_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _with_storable_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_storable_text, value))
+    return storable(value) if isinstance(value, str) else value

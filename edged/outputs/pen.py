@@ -1,6 +1,5 @@
 """Drawing on a BGR image, at a weight that suits its size."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import cv2
@@ -88,9 +87,4 @@ def _whole(points: Sequence[Point]) -> NDArray[np.int32]:
 
 
 def _printable(text: str) -> str:
-    """OpenCV 4 draws only ASCII, so there accents are left off."""
-    text = "".join(c if c.isprintable() else " " for c in text[:MAX_LETTERS])
-    if text.isascii() or not cv2.__version__.startswith("4."):
-        return text
-    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return "".join(letters).encode("ascii", "replace").decode()
+    return "".join(c if c.isprintable() else " " for c in text[:MAX_LETTERS])

@@ -12,8 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from edged.config.edit import ChangedMeanwhileError
+from edged.database import DatabaseError
 from edged.errors import EdgedError
-from edged.evidence.layout import HistoryError
 from edged.web import origins
 from edged.web.access import ADMISSION
 from edged.web.link import Link, NoAnswerError
@@ -30,7 +30,7 @@ STOP_S = 0.2
 _STATUSES = [
     (ChangedMeanwhileError, 409),
     (NoAnswerError, 503),
-    (HistoryError, 503),
+    (DatabaseError, 503),
     (EdgedError, 422),
 ]
 _PUBLIC = {route.handler for route in public.routes if isinstance(route, web.RouteDef)}

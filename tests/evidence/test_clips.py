@@ -211,7 +211,7 @@ def test_a_clip_that_ended_the_process_is_not_tried_again(rig, monkeypatch):
         rig.play(alarms=[5], frames=40)
     assert not Clips(rig.archive, rig.config, rig.liaison).cut_due()
     assert rig.archive.dropped == {"clip_crashed": 1}
-    assert not list(rig.folder.rglob("*.partial"))
+    assert not list(rig.folder.rglob("*.part"))
 
 
 def test_a_turned_camera_gives_a_clip_that_players_turn(tmp_path, monkeypatch):

@@ -19,12 +19,13 @@ from edged.cli.events import command
 from edged.config.camera import Camera
 from edged.config.evidence import Evidence
 from edged.config.schema import Config
+from edged.database import DatabaseError
 from edged.evidence import archive as archive_module
 from edged.evidence.age import AgeClock
 from edged.evidence.archive import Archive
 from edged.evidence.caption import with_event
 from edged.evidence.history import Filter, History
-from edged.evidence.layout import HistoryError, Layout
+from edged.evidence.layout import Layout
 from edged.evidence.repair import open_history
 from edged.graph.events import make_event
 from edged.graph.liaison import Liaison
@@ -227,8 +228,8 @@ def test_a_damaged_file_keeps_every_event_that_has_a_picture(store, tmp_path, wh
     events = [store.add(picture=n % 10 == 0, clip=n == 0, message="x" * 900) for n in range(100)]
     cursor = store.history.last_position()
     store.archive.close()
-    with store.layout.database.open("r+b") as file:
-        file.seek(int(where * store.layout.database.stat().st_size) // 4096 * 4096)
+    with store.layout.database.path.open("r+b") as file:
+        file.seek(int(where * store.layout.database.path.stat().st_size) // 4096 * 4096)
         file.write(b"\xa5" * 4096)
     after = Store(tmp_path)
     new = after.add()
@@ -250,14 +251,14 @@ def test_a_removed_history_begins_again(store):
 def test_a_newer_format_is_refused_and_left_alone(store, tmp_path):
     store.add(picture=True)
     store.archive.close()
-    with contextlib.closing(sqlite3.connect(store.layout.database)) as db:
+    with contextlib.closing(sqlite3.connect(store.layout.database.path)) as db:
         db.execute("PRAGMA user_version = 2")
-    content = store.layout.database.read_bytes()
+    content = store.layout.database.path.read_bytes()
     (later := Store(tmp_path)).add()
     assert "newer edged" in later.warnings["history_unwritable"]
-    assert store.layout.database.read_bytes() == content
+    assert store.layout.database.path.read_bytes() == content
     assert store.layout.picture(1).exists()
-    with pytest.raises(HistoryError, match="newer edged"):
+    with pytest.raises(DatabaseError, match="newer edged"):
         store.history.newest()
     refusal = edged("events", "--state-dir", tmp_path)
     assert (refusal.returncode, refusal.stderr.count("\n")) == (1, 1)

@@ -14,22 +14,19 @@ from typing import NamedTuple
 
 import msgspec
 
-FORMAT_VERSION = 1
-IMPLAUSIBLE_VERSION = 100
-"""From this on, a version is taken for damage and not for the work of a newer edged."""
-PAGE_BYTES = 4096
-LOG_PAGES = 64
-"""The write-ahead log is folded into the file at this size, and then used again."""
+from edged.database import PAGE_BYTES, Database, DatabaseError, check_integrity, number_from
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE events (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record BLOB NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+FORMAT_VERSION = 1
+LOG_PAGES = 64
+
+_TABLES = """
+CREATE TABLE events (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record BLOB NOT NULL)
+"""
+_PRAGMAS = """
+PRAGMA locking_mode = EXCLUSIVE;  -- needs no shared-memory file, which a full disk cannot provide
+PRAGMA secure_delete = ON;  -- or a rescue would find events long since delivered
 """
 _RECORD = re.compile(rb'\{"position":(\d{1,18}),"crc":(\d{1,10}),"event":([^\x00-\x1f]+)\}\n')
-_PASSING_TROUBLE = re.compile("disk is full|I/O error|locked|readonly|unable to open")
-"""Python 3.10 gives no error codes, but SQLite's messages are fixed."""
 
 
 class Letter(NamedTuple):
@@ -39,32 +36,25 @@ class Letter(NamedTuple):
     """As JSON."""
 
 
-class DamagedError(Exception):
-    """The file's contents are wrong."""
-
-
-class UnusableError(Exception):
-    """The file cannot be used just now, and must be left as it is."""
-
-
 class OutboxFile:
+    """Every method but `close` raises `DatabaseError`."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._known_fingerprint = 0, 0, 0
-        with _translated_errors():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        database = Database(path, FORMAT_VERSION, _TABLES, LOG_PAGES)
+        self._translated_errors = database.translated_errors
+        with self._translated_errors():
             if _size(Path(f"{path}-wal")) and not _size(path):
-                raise DamagedError("only its log is left")  # which SQLite would delete
-            if not path.exists():
-                path.touch(mode=0o600)
-            self._db = sqlite3.connect(path, timeout=0, check_same_thread=False)
+                raise sqlite3.DatabaseError("only its log is left")  # which SQLite would delete
+        self._db = database.open(_PRAGMAS, timeout=0)
         try:
-            with _translated_errors(), self._changing():
-                self._prepare()
-                self.count = self._number("SELECT count(*) FROM events")
-                self.last_position = self._number("SELECT max(position) FROM events")
+            with self._changing():
+                check_integrity(self._db)
+                self.count = number_from(self._db, "SELECT count(*) FROM events")
+                self.last_position = number_from(self._db, "SELECT max(position) FROM events")
                 self._take_stock()
-        except (DamagedError, UnusableError):
+        except DatabaseError:
             self.close()
             raise
 
@@ -73,7 +63,7 @@ class OutboxFile:
 
         Returns whether all were new. One that it holds already keeps its position.
         """
-        with _translated_errors(), self._changing():
+        with self._changing():
             self._db.execute(f"PRAGMA synchronous = {'FULL' if add else 'NORMAL'}")
             with self._db:
                 removed = self._db.executemany(
@@ -90,78 +80,48 @@ class OutboxFile:
 
     def probe(self) -> None:
         """Raise unless the disk takes a write."""
-        with _translated_errors(), self._changing():
+        with self._changing():
             self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def after(self, position: int, limit: int) -> list[Letter]:
         query = "SELECT position, id, record FROM events WHERE position > ? ORDER BY 1 LIMIT ?"
-        with _translated_errors():
+        with self._translated_errors():
             rows = self._db.execute(query, (position, limit)).fetchall()
-        return [_checked(*row) for row in rows]
+            return [_checked(*row) for row in rows]
 
     def check(self) -> None:
         """Raise the damage that SQLite would write on regardless of."""
-        with _translated_errors():
+        with self._translated_errors():
             found = self._fingerprint() if self._path.exists() else None
             if found == self._known_fingerprint:
                 return
             if found is None or found[:2] != self._known_fingerprint[:2]:
-                raise DamagedError("another program changed or removed it")
+                raise sqlite3.DatabaseError("another program changed or removed it")
             # Only its time differs, as after a backup. The contents decide, read afresh.
             self._db.execute("PRAGMA shrink_memory")
-            self._check_integrity()
+            check_integrity(self._db)
             self._known_fingerprint = found
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
             self._db.close()
 
-    def _prepare(self) -> None:
-        # Exclusive locking needs no shared-memory file, which a full disk could not provide.
-        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        version = self._number("PRAGMA user_version")
-        if not 0 <= version < IMPLAUSIBLE_VERSION:
-            raise DamagedError("its header is garbled")
-        if version > FORMAT_VERSION:
-            raise UnusableError(
-                f"it has format {version}, from a newer edged; upgrade, or move it away"
-            )
-        if version == 0:
-            self._db.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = FULL")
-        self._db.executescript(f"""
-            PRAGMA journal_mode = WAL;
-            PRAGMA wal_autocheckpoint = {LOG_PAGES};
-            PRAGMA journal_size_limit = {2 * LOG_PAGES * PAGE_BYTES};
-            PRAGMA cache_size = 128;
-            PRAGMA secure_delete = ON;  -- or a rescue would find events long since delivered
-        """)
-        if version == 0:
-            self._db.executescript(_SCHEMA)
-        self._check_integrity()
-
-    def _check_integrity(self) -> None:
-        (verdict,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
-        if verdict != "ok":
-            raise DamagedError("it fails SQLite's integrity check")
-
     def _take_stock(self) -> None:
-        self.bytes = self._number("PRAGMA page_count") * PAGE_BYTES
-        first = self._number("SELECT min(position) FROM events")
+        self.bytes = number_from(self._db, "PRAGMA page_count") * PAGE_BYTES
+        first = number_from(self._db, "SELECT min(position) FROM events")
         self.first_position = first or self.last_position + 1
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            self._known_fingerprint = self._fingerprint()
+        with self._translated_errors():
+            try:
+                yield
+            finally:
+                self._known_fingerprint = self._fingerprint()
 
     def _fingerprint(self) -> tuple[int, int, int]:
         status = self._path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
-
-    def _number(self, query: str) -> int:
-        return int(self._db.execute(query).fetchone()[0] or 0)
 
 
 def find_letters(raw: bytes) -> list[Letter]:
@@ -197,18 +157,5 @@ def _checked(position: object, event_id: object, record: object) -> Letter:
     found = _RECORD.fullmatch(record) if isinstance(record, bytes) else None
     letter = _letter(found) if found else None
     if letter is None or (letter.position, letter.id) != (position, event_id):
-        raise DamagedError("an event does not match its checksum")
+        raise sqlite3.DatabaseError("an event does not match its checksum")
     return letter
-
-
-@contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UnusableError(str(error.strerror).lower()) from None
-    except sqlite3.Error as error:
-        passing = _PASSING_TROUBLE.search(str(error))
-        raise (UnusableError if passing else DamagedError)(str(error)) from None
-    except UnicodeDecodeError:
-        raise DamagedError("its schema is unreadable") from None

@@ -17,10 +17,11 @@ from urllib.parse import quote
 
 import msgspec
 
+from edged.database import DamagedDatabaseError, DatabaseError
 from edged.graph.events import Event, make_event
 from edged.outputs.background import Background
 from edged.outputs.destination import MAIN_OUTPUT
-from edged.outputs.outbox.file import DamagedError, Letter, OutboxFile, UnusableError
+from edged.outputs.outbox.file import Letter, OutboxFile
 from edged.outputs.outbox.ledger import Ledger
 from edged.outputs.outbox.shelf import Shelf
 from edged.outputs.payload import encode
@@ -180,17 +181,18 @@ class Outbox:
     def _try(self, work: Callable[[], None]) -> None:
         try:
             work()
-        except (DamagedError, UnusableError, OSError) as error:
+        except (DatabaseError, OSError) as error:
             self._failing, self._retry_at = True, time.monotonic() + RETRY_DISK_AFTER
+            cause = error.cause if isinstance(error, DatabaseError) else str(error.strerror)
             with self._lock:
-                self._complain(str(getattr(error, "strerror", None) or error))
+                self._complain(cause)
                 if self._shelf.file is None:
                     self._ledger.note_file(0, 0)
 
     def _write_or_start_afresh(self) -> None:
         try:
             self._write()
-        except DamagedError as damage:
+        except DamagedDatabaseError as damage:
             self._shelf.condemn(damage)
             self._write()
 
@@ -230,10 +232,10 @@ class Outbox:
             return
         try:
             letters = self._waiting_in(self._shelf.file, position, READ_AHEAD)
-        except DamagedError as damage:
+        except DamagedDatabaseError as damage:
             self._shelf.condemn(damage)
             self._write()
-        except UnusableError:
+        except DatabaseError:
             self._shelf.close()
             raise
         else:

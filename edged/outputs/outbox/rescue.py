@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from edged.outputs.outbox.file import PAGE_BYTES, Letter, OutboxFile, find_letters
+from edged.database import PAGE_BYTES
+from edged.outputs.outbox.file import Letter, OutboxFile, find_letters
 
 CHUNK_BYTES = 256 * PAGE_BYTES
 PENDING = ".pending"

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from edged.outputs.outbox.file import DamagedError, OutboxFile, UnusableError
+from edged.database import DamagedDatabaseError, DatabaseError
+from edged.outputs.outbox.file import OutboxFile
 from edged.outputs.outbox.rescue import rescue, set_aside
 
 
@@ -22,7 +23,7 @@ class Shelf:
         file = OutboxFile(self.path)
         try:
             kept = rescue(self.path, file, self._rescue_from)
-        except (DamagedError, UnusableError, OSError):
+        except (DatabaseError, OSError):
             file.close()
             raise
         self.file = file
@@ -31,9 +32,9 @@ class Shelf:
             self._damage = ""
         return file
 
-    def condemn(self, damage: DamagedError) -> None:
+    def condemn(self, damage: DamagedDatabaseError) -> None:
         """The next opening starts a new file, and rescues what it can from this one."""
-        self._damage = str(damage)
+        self._damage = damage.cause
         self._rescue_from = self.file.first_position if self.file else 0
         try:
             set_aside(self.path)  # before closing, which would write to the file
