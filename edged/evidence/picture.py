@@ -13,6 +13,7 @@ from edged.graph.picture import Picture, Pixels
 from edged.outputs.annotation import ALARM, draw_rule
 from edged.outputs.payload import moment_of
 from edged.outputs.pen import INK, PAPER, Pen, corners_of
+from edged.outputs.wording import headline, subject
 from edged.vision.still import Still
 from edged.vision.tracks import Box
 
@@ -52,42 +53,15 @@ def draw_alarm(
             inside = np.s_[round(box[1]) : round(box[3]), round(box[0]) : round(box[2])]
             pen.image[inside] = unmarked[inside]
         pen.line(corners_of(box), ALARM, 1.2, closed=True)
-        if subject := _subject(event):
+        if who := subject(event):
             room_above = box[1] - (band if at_top else 0) >= TAG_HEIGHT * pen.unit
             foot = box[1] if room_above else box[3] + TAG_HEIGHT * pen.unit  # never on the object
             if room_above or foot <= height - (0 if at_top else band):
-                pen.tag(subject, (box[0] - pen.unit / 2, foot), ALARM, PAPER)
+                pen.tag(who, (box[0] - pen.unit / 2, foot), ALARM, PAPER)
         rows = (round(band), height) if at_top else (0, height - round(band))
         _draw_close_up(pen, picture, box, unmarked, rows)
     jpeg = cv2.imencode(".jpg", pen.image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1]
     return with_event(jpeg.tobytes(), event)
-
-
-def headline(event: Event) -> str:
-    """Such as `Car (pickup) crossed gate, in`."""
-    kind, subject, rule = str(event.get("type")), _subject(event), event.get("rule")
-    direction, seconds = event.get("direction"), event.get("seconds")
-    if kind == "line":
-        text = f"{subject} crossed {rule}, {direction}"
-    elif kind == "zone":
-        text = f"{subject} {'left' if direction == 'out' else 'entered'} {rule}"
-    elif kind == "loiter" and isinstance(seconds, int | float):
-        text = f"{subject} in {rule} for {seconds:.0f} s"
-    elif kind == "occupancy":
-        text = f"{event.get('count')} in {rule}, limit {event.get('limit')}"
-    elif kind == "object":
-        text = f"{subject} appeared"
-    else:
-        details = (subject, rule, event.get("reason"), event.get("state"))
-        text = ": ".join(filter(None, [kind, ", ".join(str(word) for word in details if word)]))
-    return text[:1].upper() + text[1:]
-
-
-def _subject(event: Event) -> str:
-    attributes = event.get("attributes")
-    answers = attributes.values() if isinstance(attributes, dict) else ()
-    labels = ", ".join(str(answer.get("label")) for answer in answers if isinstance(answer, dict))
-    return f"{event.get('label') or ''}{labels and f' ({labels})'}"
 
 
 def _place_and_time(event: Event, timezone: str | None) -> str:

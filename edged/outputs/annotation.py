@@ -10,6 +10,7 @@ from edged.config.rules import Rule
 from edged.graph.events import Event
 from edged.graph.picture import Pixels
 from edged.outputs.pen import INK, PAPER, Colour, Pen, Point, corners_of
+from edged.outputs.wording import headline
 from edged.vision.tracks import Track, Tracks
 
 FLASH_SECONDS = 0.8
@@ -103,13 +104,7 @@ class Annotator:
         bottom -= pen.tag(f"{minutes:.0f}:{seconds:04.1f}", (gap, bottom), INK, PAPER) + gap
         for time, event in list(self._alarms)[: -MAX_CAPTIONS - 1 : -1]:
             colour = ALARM if self._time - time < FLASH_SECONDS else INK
-            bottom -= pen.tag(_caption(event), (gap, bottom), colour, PAPER) + gap
-
-
-def _caption(event: Event) -> str:
-    details = [event.get(field) for field in ("label", "track_id", "direction", "reason", "state")]
-    words = " ".join(str(detail) for detail in details if detail is not None)
-    return f"{event.get('rule') or event['type']}: {words}"
+            bottom -= pen.tag(headline(event, numbered=True), (gap, bottom), colour, PAPER) + gap
 
 
 def _placed(fractions: Sequence[Point], pen: Pen) -> list[Point]:

@@ -6,72 +6,28 @@ import select
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
 
 from edged.config.local_time import written
 from edged.graph.events import Event
 from edged.outputs.payload import moment_of
+from edged.outputs.wording import in_full
 
 MAX_WAITING_LINES = 1000
 
-_NOT_LISTED = {
-    *("version", "id", "node", "stream_time", "picture_time", "box", "score"),
-    *("time", "camera", "type", "rule", "label", "track_id", "direction", "attributes", "message"),
-}
-"""Fields that are of no use on a terminal, and those that have their own place in the line."""
-
 
 def describe(event: Event, zone: str | None = None, pattern: str = "%H:%M:%S") -> str:
-    """Such as `07:15:02 drive: line gate, car #7 (pickup), in`."""
-    moment = moment_of(event)
-    return _words(moment and written(moment, zone, pattern), what_happened(event))
+    """Such as `07:15:02 drive: line: car #7 (pickup) crossed gate, in`."""
+    moment, line = moment_of(event), what_happened(event)
+    return f"{written(moment, zone, pattern)} {line}" if moment else line
 
 
 def what_happened(event: Event) -> str:
-    what = _words(*dict.fromkeys((event.get("type"), event.get("rule"))))
-    others = [
-        f"{name} {text}"
-        for name, value in event.items()
-        if name not in _NOT_LISTED and value is not None and (text := _plain(value))
-    ]
-    parts = [what, _subject(event), event.get("direction"), *others]
-    line = f"{event.get('camera') or event.get('node')}:"
-    line += " " + ", ".join(str(part) for part in parts if part)
-    if message := event.get("message"):
-        line += f": {message}"
-    return printable(line)
+    return printable(in_full(event))
 
 
 def printable(text: str) -> str:
     """With whatever could steer a terminal spelt out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _subject(event: Event) -> str:
-    track_id = event.get("track_id")
-    attributes = event.get("attributes")
-    labels = _plain(list(attributes.values())) if isinstance(attributes, dict) else ""
-    return _words(
-        event.get("label"),
-        None if track_id is None else f"#{track_id}",
-        labels and f"({labels})",
-    )
-
-
-def _words(*words: object) -> str:
-    return " ".join(str(word) for word in words if word)
-
-
-def _plain(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:g}"
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_plain, value))
-    if isinstance(value, dict):
-        if "label" in value:
-            return str(value["label"])
-        return " ".join(f"{name}={_plain(item)}" for name, item in value.items())
-    return str(value)
 
 
 class Terminal:

@@ -278,7 +278,7 @@ def test_the_command_lists_and_filters(store, tmp_path):
         return [json.loads(line)["id"] for line in lines]
 
     listing = events_command(tmp_path).stdout
-    assert listing.count("Yard: line gate, car") == 19
+    assert listing.count("Yard: line: car crossed gate") == 19
     assert str(store.entries[-1].picture) in listing
     assert "\x1b" not in listing
     assert exported() == [event["id"] for event in (*old, recent)]

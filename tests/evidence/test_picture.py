@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from edged.config.camera import Camera
 from edged.evidence.caption import event_in
-from edged.evidence.picture import draw_alarm, headline
+from edged.evidence.picture import draw_alarm
 from edged.graph.events import make_event
 from edged.graph.picture import Picture
 from edged.outputs.annotation import ALARM, LINE
+from edged.outputs.wording import headline
 from edged.vision.rules.line import LineRule
 from edged.vision.still import Still
 from edged.vision.tracks import Track
@@ -70,7 +71,7 @@ def test_the_label_of_an_object_at_the_top_does_not_hide_it():
             "Car (van) crossed yard, in",
         ),
         ({"type": "zone", "direction": "out"}, "Car left yard"),
-        ({"type": "loiter", "seconds": 20.1}, "Car in yard for 20 s"),
+        ({"type": "loiter", "seconds": 20.1}, "Car loitered at yard for 20 s"),
         ({"type": "occupancy", "count": 3, "limit": 2}, "3 in yard, limit 2"),
         ({"type": "tamper", "label": None, "rule": None, "reason": "covered"}, "Tamper: covered"),
     ],

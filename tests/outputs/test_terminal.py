@@ -12,13 +12,28 @@ from tests.support.publishing import alarms, publishing
     [
         (
             alarms(1, track_id=7, direction="in", attributes={"type": {"label": "van"}})[0],
-            "drive: line gate, car #7 (van), in",
+            "drive: line: car #7 (van) crossed gate, in",
         ),
         (
             make_event(
-                "loiter", "garage", "前门", 0, rule="porch", seconds=20.0, degraded=["crop"]
+                "loiter",
+                "garage",
+                "前门",
+                0,
+                rule="porch",
+                label="cat",
+                seconds=20.0,
+                degraded=["crop"],
             ),
-            "前门: loiter porch, seconds 20, degraded crop",
+            "前门: loiter: cat loitered at porch, seconds 20, degraded crop",
+        ),
+        (
+            make_event("occupancy", "garage", "yard", 0, rule="pen", count=3, limit=2),
+            "yard: occupancy: 3 in pen, limit 2",
+        ),
+        (
+            make_event("object", "garage", "yard", 0, rule="night", label="cat", track_id=0),
+            "yard: object: cat #0 appeared, rule night",
         ),
         (
             make_event("fault", "garage", None, 0, stage="detect", message="it hung"),

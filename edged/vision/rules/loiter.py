@@ -33,7 +33,9 @@ class LoiterRule(AreaRule, frozen=True, kw_only=True, tag="loiter"):
 
     @staticmethod
     def phrase(subject: str, event: Mapping[str, Any]) -> str:
-        return f"{subject} loitered at {event.get('rule')}"
+        seconds = event.get("seconds")
+        stay = f" for {seconds:.0f} s" if isinstance(seconds, int | float) else ""
+        return f"{subject} loitered at {event.get('rule')}{stay}"
 
     def check(self) -> None:
         if (limits := self.by_label) is None:
