@@ -92,7 +92,7 @@ class Archive:
                 file.forgo_clips(positions)
                 self.dropped[reason] += len(positions)
 
-    def tidy(self) -> bool:
+    def prune(self) -> bool:
         """Call every few seconds. Returns whether more is waiting to be removed."""
         self._is_removing = False
         with self._attempt() as file:
@@ -110,7 +110,7 @@ class Archive:
     def close(self) -> None:
         self._retry_at = 0.0
         if self._unwritten:
-            self.tidy()
+            self.prune()
         if self._unwritten:
             log.error("%d event(s) are missing from the history", len(self._unwritten))
         self._close_file()
@@ -128,7 +128,7 @@ class Archive:
             if file and file is self._file:
                 self._sizes = file.sizes
                 if not self._unwritten:
-                    self._relent("history_unwritable")
+                    self._clear_warning("history_unwritable")
         except DatabaseError as error:
             self._fail(error)
 
@@ -159,7 +159,7 @@ class Archive:
             self._damage = str(error)
         else:
             self._retry_at = time.monotonic() + RETRY_DISK_AFTER
-            self._complain("history_unwritable", f"{error}. Alarms go on; their history waits")
+            self._warn("history_unwritable", f"{error}. Alarms go on; their history waits")
 
     def _write_backlog(self, file: HistoryFile) -> None:
         while self._unwritten:
@@ -181,12 +181,12 @@ class Archive:
             if sum(sizes.values()) + size > limit and self._remove_from(file, sizes, "over_size"):
                 continue
             if _free_bytes(file.layout) >= keep_free + size:
-                self._relent("history_no_room")
+                self._clear_warning("history_no_room")
                 return True
             del sizes["events"]
             if not self._remove_from(file, sizes, "low_disk"):
                 lack = f"{file.layout.folder} has less than {keep_free / MB:.0f} MB free"
-                self._complain("history_no_room", f"{lack}, so it keeps no pictures or clips")
+                self._warn("history_no_room", f"{lack}, so it keeps no pictures or clips")
                 return False
         self._is_removing = True
         return _free_bytes(file.layout) >= keep_free + size
@@ -198,7 +198,7 @@ class Archive:
             self.removed[f"{part}_{reason}"] += count
         return count > 0
 
-    def _complain(self, reason: str, message: str) -> None:
+    def _warn(self, reason: str, message: str) -> None:
         if reason in self._troubles:
             return
         self._troubles.add(reason)
@@ -207,7 +207,7 @@ class Archive:
             self._quiet_until[reason] = time.monotonic() + REPORT_AGAIN_AFTER
             self._liaison.announce("fault", message, reason=reason)
 
-    def _relent(self, reason: str) -> None:
+    def _clear_warning(self, reason: str) -> None:
         if reason in self._troubles:
             self._troubles.remove(reason)
             self._liaison.warn(reason, None)

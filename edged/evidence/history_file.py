@@ -32,7 +32,7 @@ class HistoryFile:
             with database.translated_errors():
                 check_integrity(self._db, quick=True)
                 self._inode = database.path.stat().st_ino
-            self.take_stock()
+            self.measure()
         except DatabaseError:
             self.close()
             raise
@@ -142,7 +142,7 @@ class HistoryFile:
                 (self._remove_clip if part == "clips" else self._remove_picture)(number)
         return len(numbers)
 
-    def take_stock(self) -> None:
+    def measure(self) -> None:
         with self.transaction() as db:
             pictures = "SELECT sum(picture_bytes) FROM events WHERE picture_bytes > 0"
             self._media_bytes["pictures"] = number_from(db, pictures)

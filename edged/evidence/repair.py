@@ -30,7 +30,7 @@ def open_history(state_dir: Path, *, damaged: bool = False) -> HistoryFile:
             _rescue(file)
         _match_pictures(file)
         _match_clips(file)
-        file.take_stock()
+        file.measure()
     except DatabaseError:
         file.close()
         raise

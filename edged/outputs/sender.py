@@ -205,11 +205,11 @@ class SerialSender(Sender):
 
     def _step(self) -> float:
         with self._thread.busy():
-            letters = self._next()
-        if letters is None:
+            records = self._next()
+        if records is None:
             return PASS_DISK_AFTER  # or as soon as the disk has answered
-        if letters:
-            self._send(letters[0])  # however slow, no reason to restart the others' publisher
+        if records:
+            self._send(records[0])  # however slow, no reason to restart the others' publisher
             return 0.0
         self._destination.close()
         retry_at = max(self._retry_at, 0.0 if self._problem else self._retry_refused_at)
@@ -224,32 +224,32 @@ class SerialSender(Sender):
             return []
         refused = (self._refused_position, 0) if now >= self._retry_refused_at else ()
         for position in (self._position, *refused):
-            if (letters := self.outbox.after(position, 1)) != []:
-                return letters
+            if (records := self.outbox.after(position, 1)) != []:
+                return records
         return []
 
-    def _send(self, letter: Letter) -> None:
-        event = msgspec.json.decode(letter.event)
+    def _send(self, record: Letter) -> None:
+        event = msgspec.json.decode(record.event)
         try:
             self._destination.send({**event, "late": True} if is_late(event) else event)
         except DeliveryError as error:
             if not error.refused:
                 self._fail(error)
                 return
-            self._step_over(letter, error)
+            self._step_over(record, error)
         else:
-            self._taken([letter.id])
-        self._position = max(self._position, letter.position)
+            self._taken([record.id])
+        self._position = max(self._position, record.position)
         self._backoff.reset()
         if self._problem:
             log.info("%s answers again", self._destination.title)
             self._problem = ""
 
-    def _step_over(self, letter: Letter, error: DeliveryError) -> None:
-        if letter.position <= self._position or not self._refusal:
+    def _step_over(self, record: Letter, error: DeliveryError) -> None:
+        if record.position <= self._position or not self._refusal:
             self._retry_refused_at = time.monotonic() + RETRY_REFUSED_AFTER
-        if letter.position <= self._position:
-            self._refused_position = letter.position
+        if record.position <= self._position:
+            self._refused_position = record.position
         self._refused(f"{self._destination.title} refuses events: {error}")
 
     def _fail(self, error: DeliveryError) -> None:

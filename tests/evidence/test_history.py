@@ -129,7 +129,7 @@ def test_over_its_size_old_clips_go_before_pictures(tmp_path):
     assert store.files_match_rows()
     for _ in range(150):
         last = store.add(message="x" * 10_000)
-    store.archive.tidy()
+    store.archive.prune()
     assert store.events[-1] == last
     assert store.files_match_rows()
     store.archive.close()
@@ -175,7 +175,7 @@ def test_events_outlast_a_disk_that_takes_nothing(store, monkeypatch):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert readable == events[:1]
-    store.archive.tidy()
+    store.archive.prune()
     assert store.events == [events[0], *events[2:]]
     assert store.archive.dropped == {"picture_disk_failed": 3, "event_disk_failed": 1}
     assert (store.faults, store.warnings) == (["history_unwritable"], {"history_unwritable": None})
@@ -202,7 +202,7 @@ def test_age_ignores_a_clock_that_leaps(tmp_path, monkeypatch, boot, uptime, wal
     set_clock("a", 29 * DAY, 29 * DAY)
     new = store.add(at=29 * DAY)
     set_clock(boot, uptime, wall_time)
-    store.archive.tidy()
+    store.archive.prune()
     assert store.events == ([new] if expires else [old, new])
     assert store.files_match_rows()
 
@@ -217,7 +217,7 @@ def test_what_a_crash_leaves_is_tidied(store, tmp_path):
     layout.picture(4).write_bytes(with_event(JPEG, kept | {"id": "cut short"})[:-5])
     for stray in (layout.clip(9), layout.clip(1).with_suffix(".partial")):
         stray.write_bytes(b"half")
-    Store(tmp_path).archive.tidy()
+    Store(tmp_path).archive.prune()
     assert [bool(entry.picture) for entry in store.entries] == [True, False, True]
     assert store.events[-1] == unlisted
     assert store.files_match_rows()

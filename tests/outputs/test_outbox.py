@@ -30,9 +30,9 @@ class PromptOutbox(Outbox):
         self.flush()
 
     def after(self, position, limit):
-        while (letters := super().after(position, limit)) is None:
+        while (records := super().after(position, limit)) is None:
             self.flush()
-        return letters
+        return records
 
 
 def opened(folder, limit=64_000_000):
@@ -43,9 +43,9 @@ def opened(folder, limit=64_000_000):
 
 def held(outbox, kind="line"):
     events, position = [], 0
-    while letters := outbox.after(position, 7):
-        events += [json.loads(letter.event) for letter in letters]
-        position = letters[-1].position
+    while records := outbox.after(position, 7):
+        events += [json.loads(record.event) for record in records]
+        position = records[-1].position
     return [event for event in events if event["type"] == kind]
 
 
@@ -179,7 +179,7 @@ DAMAGE = {
     "header": lambda path: overwrite(path, 0, 100),
     "first pages": lambda path: overwrite(path, 0, 4 * 4096),
     "middle": lambda path: overwrite(path, 30_000, 9000),
-    "one letter": lambda path: path.write_bytes(path.read_bytes().replace(b"gate", b"gale", 1)),
+    "one record": lambda path: path.write_bytes(path.read_bytes().replace(b"gate", b"gale", 1)),
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-10_000]),
 }
 
@@ -193,7 +193,7 @@ def test_a_damaged_file_is_set_aside_and_its_intact_events_go_on(tmp_path, damag
     damaged = path.read_bytes()
     with closing(opened(tmp_path) if outbox is None else outbox) as outbox:
         outbox.add(new := alarms(1))
-        held(outbox)  # a wrong letter shows only when it is read
+        held(outbox)  # a wrong record shows only when it is read
         *rescued, last = held(outbox)
         assert [last] == new
         assert 260 < len(rescued) <= 300

@@ -79,7 +79,7 @@ class _EvidenceWorker:
         self.upkeep_at = 0.0
 
     def do_upkeep(self) -> None:
-        busy = self._config.evidence.history and self.clips.cut_due() | self._archive.tidy()
+        busy = self._config.evidence.history and self.clips.cut_due() | self._archive.prune()
         if dropped := self._archive.dropped:
             self._session.send(DropCounts(dict(dropped)))
             dropped.clear()

@@ -60,9 +60,9 @@ class Commands:
         self._complaints_since = 0.0
         self._thread: Background | None = None
 
-    def listen(self, standing: Standing) -> None:
+    def listen(self, session: Standing) -> None:
         subscription = Subscription(self._heard, retain_as_published=True)
-        standing.subscriptions |= dict.fromkeys(self._topics.commands, subscription)
+        session.subscriptions |= dict.fromkeys(self._topics.commands, subscription)
 
     def follow(self, cameras: Collection[str]) -> None:
         self._cameras = {self._topics.arm(name): name for name in (None, *cameras)}
@@ -82,7 +82,7 @@ class Commands:
         try:
             command = self._read(message)
         except ValueError as error:
-            self._complain(f"ignored the command on {message.topic[:200]!r}: {error}")
+            self._ignore(f"ignored the command on {message.topic[:200]!r}: {error}")
             return
         with self._changed:
             self._waiting.pop(command.camera, None)  # only the last word on each counts
@@ -101,7 +101,7 @@ class Commands:
             raise ValueError("there is no such camera")
         return read_command(cameras[message.topic], message.payload)
 
-    def _complain(self, text: str) -> None:
+    def _ignore(self, text: str) -> None:
         self.ignored += 1
         if (now := time.monotonic()) > self._complaints_since + 60:
             self._complaints, self._complaints_since = 0, now

@@ -50,7 +50,7 @@ PROTOCOLS = (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311)
 
 class Connection:
     def __init__(
-        self, account: Account, standing: Standing, on_answer: Callable[[Message, str | None], None]
+        self, account: Account, session: Standing, on_answer: Callable[[Message, str | None], None]
     ) -> None:
         """`on_answer` gets each message that the broker answered, and the reason if it refused."""
         self.accepted = False
@@ -60,7 +60,7 @@ class Connection:
         self.subscribed: dict[str, bool | None] = {}
         """Whether the broker granted each filter; None until it has answered."""
         self._account = account
-        self._standings = [standing]
+        self._sessions = [session]
         self._on_answer = on_answer
         self._queue: deque[Message] = deque()
         self._unacknowledged = Unanswered()
@@ -80,7 +80,7 @@ class Connection:
 
     @property
     def idle(self) -> bool:
-        all_sent = all(standing.retained.all_sent for standing in self._standings)
+        all_sent = all(session.retained.all_sent for session in self._sessions)
         return all_sent and not self._queue and not self._unacknowledged
 
     def log_in(self, wakeup: socket.socket | None, give_up: Callable[[], bool]) -> None:
@@ -116,10 +116,10 @@ class Connection:
             # Or an alarm would wait for the one before it to be acknowledged.
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def adopt(self, standing: Standing) -> None:
-        if standing not in self._standings:
-            standing.retained.resend()
-            self._standings.append(standing)
+    def adopt(self, session: Standing) -> None:
+        if session not in self._sessions:
+            session.retained.resend()
+            self._sessions.append(session)
 
     def step(self, wakeup: socket.socket | None, seconds: float = KEEPALIVE) -> None:
         """Wait for the broker or for `wakeup`, then do all the reading and writing that is due."""
@@ -164,8 +164,8 @@ class Connection:
         published = False
         if self.accepted:
             # First, so that whoever sees `online` can be heard.
-            for standing in self._standings:
-                for topic_filter, subscription in list(standing.subscriptions.items()):
+            for session in self._sessions:
+                for topic_filter, subscription in list(session.subscriptions.items()):
                     if topic_filter not in self.subscribed:
                         self._subscribe(topic_filter, subscription)
             while self._client.socket() is not None and (message := self._next_message()):
@@ -179,15 +179,15 @@ class Connection:
         for message in overdue:
             if message.retain and message.topic not in self._repeated:
                 self._repeated.add(message.topic)
-                for standing in self._standings:
-                    standing.retained.repeat(message.topic)
+                for session in self._sessions:
+                    session.retained.repeat(message.topic)
             else:
                 self._on_answer(message, "no acknowledgement")
         if overdue and self._account.has_will:
             # Its answer, or the lack of one, tells a choosy broker from a deaf one.
             status = self._account.topics.status
             if any(message.topic != status for message in overdue):
-                self._standings[0].retained.repeat(status)
+                self._sessions[0].retained.repeat(status)
 
     def _next_message(self) -> Message | None:
         window = self.abilities.window
@@ -197,8 +197,8 @@ class Connection:
         return self._next_retained() if 2 * len(self._unacknowledged) < window else None
 
     def _next_retained(self) -> Message | None:
-        for standing in self._standings:
-            if change := standing.retained.take():
+        for session in self._sessions:
+            if change := session.retained.take():
                 return Message(*change, retain=True)
         return None
 
@@ -263,7 +263,7 @@ class Connection:
             self.abilities = self.abilities.after_refusal(str(reason))
             return
         self.abilities = self.abilities.as_declared(limits)
-        self._standings[0].retained.resend()
+        self._sessions[0].retained.resend()
         if (greeting := self._next_retained()) is not None:
             self._queue.appendleft(greeting)
         self.accepted = True
@@ -288,8 +288,8 @@ class Connection:
         if (message := self._unacknowledged.answer(number)) is None:
             return
         if message.retain and message.payload == CLEARED:
-            for standing in self._standings:
-                standing.retained.cleared(message.topic)
+            for session in self._sessions:
+                session.retained.cleared(message.topic)
         self._on_answer(message, refusal)
 
     def _granted(

@@ -35,8 +35,10 @@ class MqttDestination(Destination[Mqtt]):
         entity = Announcements(settings, event["node"]).alarm_topic(event["camera"])
         wanted = [messages[0].topic for messages in parts.values()]
         try:
-            with closing(Visit(account, f"listen-{guest}")) as visit:
-                listener = _Listener(visit, [entity, *wanted] if settings.discovery else wanted)
+            with closing(Visit(account, f"listen-{guest}")) as connection:
+                listener = _Listener(
+                    connection, [entity, *wanted] if settings.discovery else wanted
+                )
                 with closing(Visit(account, f"test-{guest}")) as sender:
                     refusals = {what: sender.publish(*part) for what, part in parts.items()}
                 for what, (message, *_) in parts.items():
@@ -57,17 +59,17 @@ class MqttDestination(Destination[Mqtt]):
 class _Listener:
     """Stands in for the receiver."""
 
-    def __init__(self, visit: Visit, topics: list[str]) -> None:
+    def __init__(self, connection: Visit, topics: list[str]) -> None:
         self.heard: dict[str, set[int]] = {}
-        self._visit = visit
-        visit.subscribe(dict.fromkeys(topics, self._hear))
+        self._connection = connection
+        connection.subscribe(dict.fromkeys(topics, self._hear))
 
     def judge(self, what: str, message: Message, refusal: str | None) -> DeliveryResult:
         topic, digest = message.topic, hash(message.payload)
         if refusal:
             advice = "check its access rules and its size limit"
             return DeliveryResult("failed", f"it refused {what} on {topic} ({refusal}); {advice}")
-        if self._visit.wait(lambda: digest in self.heard.get(topic, ()), ECHO_SECONDS):
+        if self._connection.wait(lambda: digest in self.heard.get(topic, ()), ECHO_SECONDS):
             return DeliveryResult("ok", f"{what} reached a subscriber on {topic}")
         return DeliveryResult(
             "failed",

@@ -48,18 +48,21 @@ class _State(msgspec.Struct):
 
 
 def survey(settings: Mqtt) -> list[Node]:
-    census = _Census()
+    listing = _Census()
     filters = (f"{settings.prefix}/+/{leaf}" for leaf in ("status", "state"))
     try:
-        with closing(Visit(Account.of(settings, "fleet"), uuid.uuid4().hex[:6])) as visit:
-            if not visit.subscribe(dict.fromkeys(filters, census.hear)):
+        with closing(Visit(Account.of(settings, "fleet"), uuid.uuid4().hex[:6])) as connection:
+            if not connection.subscribe(dict.fromkeys(filters, listing.hear)):
                 raise BrokerError(f"it does not let this account read {settings.prefix}/#")
             give_up_at = time.monotonic() + LONGEST_SURVEY
-            while visit.wait(lambda: census.grew, QUIET_SECONDS) and time.monotonic() < give_up_at:
-                census.grew = False
+            while (
+                connection.wait(lambda: listing.grew, QUIET_SECONDS)
+                and time.monotonic() < give_up_at
+            ):
+                listing.grew = False
     except BrokerError as error:
         raise EdgedError(f"cannot ask the MQTT broker at {settings.address}: {error}") from None
-    return census.nodes()
+    return listing.nodes()
 
 
 class _Census:

@@ -41,11 +41,11 @@ class Link:
         self._account = account
         self._on_answer = on_answer
         self._on_change = on_change
-        self.standing = Standing()
+        self.session = Standing()
         self.extras = Standing()
         """Discovery and commands. A strict broker hangs up on topics that it does not allow, so
         after a few short connections the alarms get their turn first."""
-        self.connection = Connection(account, self.standing, self._answered)
+        self.connection = Connection(account, self.session, self._answered)
         """Replaced when it ends, and what was queued on it is then forgotten."""
         self._logged: set[str] = set()
         self._refused_trees: set[str] = set()
@@ -69,13 +69,13 @@ class Link:
         return "disconnected" if self.failures else "connecting"
 
     def wake(self) -> None:
-        """Call after `connection.send`, and after a change to a standing."""
+        """Call after `connection.send`, and after a change to a session."""
         with suppress(OSError):  # it has plenty to wake it already, or has stopped
             self._waker.send(b"!")
 
     def announce_again(self) -> None:
-        for standing in (self.standing, self.extras):
-            standing.retained.resend()
+        for session in (self.session, self.extras):
+            session.retained.resend()
         self.wake()
 
     def retry_now(self) -> None:
@@ -166,5 +166,5 @@ class Link:
             self._logged.add(reason)
             log.warning("%s. Alarms wait in the outbox.", self.problem)
         self.failures += 1
-        self.connection = Connection(self._account, self.standing, self._answered)
+        self.connection = Connection(self._account, self.session, self._answered)
         self._on_change()

@@ -40,7 +40,7 @@ class BrokerPictures:
     def __init__(self, account: Account, link: Link) -> None:
         self._account = account
         self._link = link
-        self._visit: Visit | None = None
+        self._connection: Visit | None = None
         self._began_beside: Connection | None = None
         self._clashes = 0
         self._held_until: dict[str, float] = {}
@@ -61,10 +61,10 @@ class BrokerPictures:
 
     def close(self) -> None:
         self._held_until.clear()
-        if self._visit is None:
+        if self._connection is None:
             return
-        self._visit.close()
-        self._visit = None
+        self._connection.close()
+        self._connection = None
         self._clashes = 0 if self._link.connection is self._began_beside else self._clashes + 1
         if self._sharing:
             log.warning(
@@ -84,10 +84,10 @@ class BrokerPictures:
 
     def _send_apart(self, messages: list[Message]) -> None:
         try:
-            if self._visit is None:
+            if self._connection is None:
                 self._began_beside = self._link.connection
-                self._visit = Visit(self._account, "pictures")
-            refusal = self._visit.publish(*messages)
+                self._connection = Visit(self._account, "pictures")
+            refusal = self._connection.publish(*messages)
         except BrokerError as error:
             self.close()
             raise DeliveryError(str(error)) from None

@@ -45,7 +45,7 @@ class Presence:
         self._clear_leftovers(gone)
         self._beat(status, backlog)
 
-    def doubt(self) -> None:
+    def check_supervisor(self) -> None:
         """Call now and then, whether or not reports come."""
         if self._node and time.monotonic() - self._reported_at > SUPERVISOR_SILENCE:
             self._give_up("the supervisor is not responding")
@@ -90,15 +90,15 @@ class Presence:
             topics[self._topics.camera_status(name)] = ONLINE if camera["healthy"] else OFFLINE
         if self._node:
             topics[self._topics.state] = encode({"version": PAYLOAD_VERSION, **self._node})
-        if self._link.standing.retained.replace(topics):
+        if self._link.session.retained.replace(topics):
             self._link.wake()
 
     def _clear_leftovers(self, gone: Iterable[str]) -> None:
         """Only once the cameras are known, or all that the broker retains would look stale."""
-        standing = self._link.standing
+        session = self._link.session
         for topic_filter in self._topics.retained_by_cameras:
-            standing.on_stored(topic_filter, standing.retained.found)
-        standing.on_stored(self._topics.picture_ids, self._found_picture)
+            session.on_stored(topic_filter, session.retained.found)
+        session.on_stored(self._topics.picture_ids, self._found_picture)
         for name in gone if self._settings.pictures else ():
             self._found_picture(self._topics.latest_picture_id(name))
             self._link.wake()
@@ -106,8 +106,8 @@ class Presence:
     def _found_picture(self, id_topic: str) -> None:
         wanted = self._cameras if self._settings.pictures else ()
         if id_topic not in map(self._topics.latest_picture_id, wanted):
-            self._link.standing.retained.found(self._topics.picture_beside(id_topic))
-            self._link.standing.retained.found(id_topic)
+            self._link.session.retained.found(self._topics.picture_beside(id_topic))
+            self._link.session.retained.found(id_topic)
 
     def _beat(self, status: Status, backlog: int) -> None:
         """Driven by the supervisor's reports, so the heartbeat stops if the supervisor does."""

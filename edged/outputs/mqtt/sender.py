@@ -123,7 +123,7 @@ class MqttSender(Sender):
         self._link.check()
         super().check()
         self._commands.check()
-        self._presence.doubt()
+        self._presence.check_supervisor()
 
     def stop(self, deadline: float) -> None:
         self._presence.leave()
@@ -195,12 +195,12 @@ class MqttSender(Sender):
         due = max(self._next_window_at, 0.0 if self._hurrying else walk.begins)
         if now < due:
             return due - now
-        if (letters := self.outbox.after(walk.position, room)) is None:
+        if (records := self.outbox.after(walk.position, room)) is None:
             return PASS_DISK_AFTER  # or as soon as the disk has answered
-        if letters:
-            for letter in letters:
-                self._send(connection, msgspec.json.decode(letter.event), late=True)
-            walk.position = letters[-1].position
+        if records:
+            for record in records:
+                self._send(connection, msgspec.json.decode(record.event), late=True)
+            walk.position = records[-1].position
             self._next_window_at = now + BACKLOG_PAUSE
             return BACKLOG_PAUSE
         if len(self.outbox) and not connection.unsettled and self._retry_refused_at == math.inf:

@@ -18,9 +18,9 @@ class Visit:
     """Logged in on return. Every method but `close` may raise BrokerError."""
 
     def __init__(self, account: Account, purpose: str) -> None:
-        self._standing = Standing()
+        self._session = Standing()
         self._refusal: str | None = None
-        self._connection = Connection(account.as_guest(purpose), self._standing, self._answered)
+        self._connection = Connection(account.as_guest(purpose), self._session, self._answered)
         try:
             self._connection.log_in(None, give_up=lambda: False)  # the keep-alive ends the wait
         except BrokerError:
@@ -40,7 +40,7 @@ class Visit:
     def subscribe(self, listeners: Mapping[str, Callable[[Message], None]]) -> bool:
         """Whether the broker granted all. Messages are heard during `wait`."""
         for topic_filter, on_message in listeners.items():
-            self._standing.subscriptions[topic_filter] = Subscription(on_message)
+            self._session.subscriptions[topic_filter] = Subscription(on_message)
         granted = self._connection.subscribed
         self._insist(lambda: all(granted.get(name) is not None for name in listeners))
         return all(granted[name] for name in listeners)

@@ -26,7 +26,7 @@ _PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE;  -- needs no shared-memory file, which a full disk cannot provide
 PRAGMA secure_delete = ON;  -- or a rescue would find events long since delivered
 """
-_RECORD = re.compile(rb'\{"position":(\d{1,18}),"crc":(\d{1,10}),"event":([^\x00-\x1f]+)\}\n')
+_LINE = re.compile(rb'\{"position":(\d{1,18}),"crc":(\d{1,10}),"event":([^\x00-\x1f]+)\}\n')
 
 
 class Letter(NamedTuple):
@@ -53,7 +53,7 @@ class OutboxFile:
                 check_integrity(self._db)
                 self.count = number_from(self._db, "SELECT count(*) FROM events")
                 self.last_position = number_from(self._db, "SELECT max(position) FROM events")
-                self._take_stock()
+                self._measure()
         except DatabaseError:
             self.close()
             raise
@@ -71,11 +71,11 @@ class OutboxFile:
                 ).rowcount
                 added = self._db.executemany(
                     "INSERT OR IGNORE INTO events VALUES (?, ?, ?)",
-                    ((letter.position, letter.id, _record(letter)) for letter in add),
+                    ((record.position, record.id, _line(record)) for record in add),
                 ).rowcount
             self.count += added - removed
-            self.last_position = max([self.last_position, *(letter.position for letter in add)])
-            self._take_stock()
+            self.last_position = max([self.last_position, *(record.position for record in add)])
+            self._measure()
         return added == len(add)
 
     def probe(self) -> None:
@@ -106,7 +106,7 @@ class OutboxFile:
         with suppress(sqlite3.Error):
             self._db.close()
 
-    def _take_stock(self) -> None:
+    def _measure(self) -> None:
         self.bytes = number_from(self._db, "PRAGMA page_count") * PAGE_BYTES
         first = number_from(self._db, "SELECT min(position) FROM events")
         self.first_position = first or self.last_position + 1
@@ -124,9 +124,9 @@ class OutboxFile:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def find_letters(raw: bytes) -> list[Letter]:
-    """Every intact record in any part of a file."""
-    return [letter for found in _RECORD.finditer(raw) if (letter := _letter(found))]
+def find_records(raw: bytes) -> list[Letter]:
+    """Every intact line in any part of a file."""
+    return [record for found in _LINE.finditer(raw) if (record := _record(found))]
 
 
 def _size(path: Path) -> int:
@@ -141,21 +141,21 @@ def _crc(position: int, event: bytes) -> int:
     return zlib.crc32(b"%d%s" % (position, event))
 
 
-def _record(letter: Letter) -> bytes:
-    crc = _crc(letter.position, letter.event)
-    return b'{"position":%d,"crc":%d,"event":%s}\n' % (letter.position, crc, letter.event)
+def _line(record: Letter) -> bytes:
+    crc = _crc(record.position, record.event)
+    return b'{"position":%d,"crc":%d,"event":%s}\n' % (record.position, crc, record.event)
 
 
-def _letter(record: re.Match[bytes]) -> Letter | None:
-    position, event = int(record[1]), record[3]
-    if _crc(position, event) != int(record[2]):
+def _record(line: re.Match[bytes]) -> Letter | None:
+    position, event = int(line[1]), line[3]
+    if _crc(position, event) != int(line[2]):
         return None
     return Letter(position, msgspec.json.decode(event, type=_Identified).id, event)
 
 
-def _checked(position: object, event_id: object, record: object) -> Letter:
-    found = _RECORD.fullmatch(record) if isinstance(record, bytes) else None
-    letter = _letter(found) if found else None
-    if letter is None or (letter.position, letter.id) != (position, event_id):
+def _checked(position: object, event_id: object, line: object) -> Letter:
+    found = _LINE.fullmatch(line) if isinstance(line, bytes) else None
+    record = _record(found) if found else None
+    if record is None or (record.position, record.id) != (position, event_id):
         raise sqlite3.DatabaseError("an event does not match its checksum")
-    return letter
+    return record

@@ -17,10 +17,10 @@ class Ledger:
         self._on_disk = 0
         self._copies: dict[str, Letter] = {}
         self._copied_after = 0
-        """Every stored letter past this position has a copy."""
+        """Every stored record past this position has a copy."""
         self._read_ahead: dict[str, Letter] = {}
         self._read_span = range(0)
-        """The positions whose next stored letter is among those read ahead, or has a copy."""
+        """The positions whose next stored record is among those read ahead, or has a copy."""
 
     def __len__(self) -> int:
         return self._stored + len(self.unwritten)
@@ -38,14 +38,14 @@ class Ledger:
             return self.in_memory_after(position, limit)
         if position not in self._read_span:
             return None
-        letters = self.in_memory_after(position, limit)
+        records = self.in_memory_after(position, limit)
         if self._read_span.stop >= self._copied_after:
-            return letters
-        return [letter for letter in letters if letter.position <= self._read_span.stop] or None
+            return records
+        return [record for record in records if record.position <= self._read_span.stop] or None
 
     def in_memory_after(self, position: int, limit: int) -> list[Letter]:
-        letters = (self._read_ahead | self._copies | self.unwritten).values()
-        return heapq.nsmallest(limit, (each for each in letters if each.position > position))
+        records = (self._read_ahead | self._copies | self.unwritten).values()
+        return heapq.nsmallest(limit, (each for each in records if each.position > position))
 
     def note_file(self, count: int, last_position: int) -> None:
         """A file has been opened or closed."""
@@ -55,21 +55,21 @@ class Ledger:
     def note_write(self, added: Collection[Letter], removed: set[str], count: int) -> None:
         self._on_disk = count
         self.unremoved -= removed
-        for letter in added:
-            if self.unwritten.pop(letter.id, None) is None:  # delivered while it was being written
-                self.unremoved.add(letter.id)
+        for record in added:
+            if self.unwritten.pop(record.id, None) is None:  # delivered while it was being written
+                self.unremoved.add(record.id)
             else:
-                self._copies[letter.id] = letter
+                self._copies[record.id] = record
         surplus = max(0, len(self._copies) - MAX_COPIES)
-        for letter in list(itertools.islice(self._copies.values(), surplus)):
-            del self._copies[letter.id]
-            self._copied_after = max(self._copied_after, letter.position)
+        for record in list(itertools.islice(self._copies.values(), surplus)):
+            del self._copies[record.id]
+            self._copied_after = max(self._copied_after, record.position)
 
-    def note_read(self, position: int, letters: list[Letter]) -> None:
-        """These are the first stored letters after the position that have not been dealt with."""
-        self._read_ahead = {each.id: each for each in letters if each.id not in self.unremoved}
-        self._read_span = range(position, letters[-1].position if letters else position)
-        if not letters:
+    def note_read(self, position: int, records: list[Letter]) -> None:
+        """These are the first stored records after the position that have not been dealt with."""
+        self._read_ahead = {each.id: each for each in records if each.id not in self.unremoved}
+        self._read_span = range(position, records[-1].position if records else position)
+        if not records:
             self._copied_after = min(self._copied_after, position)
 
     @property

@@ -67,9 +67,9 @@ class Outbox:
         self._node = node
         self._on_fault = on_fault
         stem = "outbox" if is_main else quote(destination, safe="")
-        self._shelf = Shelf(state_dir / f"{stem}.sqlite", self._report_damage)
+        self._storage = Shelf(state_dir / f"{stem}.sqlite", self._report_damage)
         self._lock = threading.RLock()
-        self._ledger = Ledger()
+        self._cache = Ledger()
         self._last_position = 0
         self._read_wanted: int | None = None
         self._overtaken = False
@@ -83,7 +83,7 @@ class Outbox:
 
     def __len__(self) -> int:
         with self._lock:
-            return len(self._ledger)
+            return len(self._cache)
 
     def start(self, on_progress: Callable[[], None]) -> None:
         """`on_progress` runs on the outbox's thread, after each turn at the disk."""
@@ -105,31 +105,31 @@ class Outbox:
         with self._lock:
             for event in events:
                 self._hold(event)
-            while len(unwritten := self._ledger.unwritten) > MAX_IN_MEMORY:
+            while len(unwritten := self._cache.unwritten) > MAX_IN_MEMORY:
                 oldest = itertools.islice(unwritten.values(), MAX_IN_MEMORY // DROPPED_SHARE)
                 self._drop(list(oldest), "memory_full", "the disk has failed and memory is full")
 
     def remove(self, event_ids: Iterable[str]) -> None:
         with self._lock:
-            self._ledger.forget(event_ids)
+            self._cache.forget(event_ids)
         self._work.set()
 
     def only_in_memory(self) -> set[str]:
         """The ids of the events that would be lost with this process."""
         with self._lock:
-            return set(self._ledger.unwritten)
+            return set(self._cache.unwritten)
 
     def after(self, position: int, limit: int) -> list[Letter] | None:
         """The oldest events that follow a position, or None while they are being read."""
         with self._lock:
-            if (letters := self._ledger.after(position, limit)) is not None:
-                return letters
+            if (records := self._cache.after(position, limit)) is not None:
+                return records
             self._read_wanted = position
             self._work.set()
             if self._busy_for() < PASS_DISK_AFTER:
                 return None
             self._overtaken = True
-            return self._ledger.in_memory_after(position, limit)
+            return self._cache.in_memory_after(position, limit)
 
     def flush(self) -> None:
         """Open the file if need be, and bring it up to date. Writes nothing if it already is."""
@@ -157,7 +157,7 @@ class Outbox:
     def close(self) -> None:
         self._retry_at = 0.0
         self.flush()
-        self._shelf.close()
+        self._storage.close()
 
     def _run(self, on_progress: Callable[[], None]) -> None:
         while not self._stopping:
@@ -174,8 +174,8 @@ class Outbox:
     def _hold(self, event: Event) -> None:
         # Positions follow the clock so that a rescue does not meet the same one from two runs.
         self._last_position = max(self._last_position + 1, time.time_ns() // 1000)
-        letter = Letter(self._last_position, event["id"], encode(event))
-        self._ledger.unwritten.setdefault(letter.id, letter)
+        record = Letter(self._last_position, event["id"], encode(event))
+        self._cache.unwritten.setdefault(record.id, record)
         self._work.set()
 
     def _try(self, work: Callable[[], None]) -> None:
@@ -186,28 +186,28 @@ class Outbox:
             cause = error.cause if isinstance(error, DatabaseError) else str(error.strerror)
             with self._lock:
                 self._complain(cause)
-                if self._shelf.file is None:
-                    self._ledger.note_file(0, 0)
+                if self._storage.file is None:
+                    self._cache.note_file(0, 0)
 
     def _write_or_start_afresh(self) -> None:
         try:
             self._write()
         except DamagedDatabaseError as damage:
-            self._shelf.condemn(damage)
+            self._storage.mark_damaged(damage)
             self._write()
 
     def _write(self) -> None:
-        file, ledger = self._shelf.file or self._open(), self._ledger
+        file, cache = self._storage.file or self._open(), self._cache
         file.check()
         if self._failing:
             file.probe()
         while True:
             with self._lock:
-                adding, removing = list(ledger.unwritten.values()), set(ledger.unremoved)
+                adding, removing = list(cache.unwritten.values()), set(cache.unremoved)
             if adding or removing:
                 all_new = file.write(adding, removing)
                 with self._lock:
-                    ledger.note_write(adding, removing, file.count)
+                    cache.note_write(adding, removing, file.count)
                     if not all_new:
                         self._read_afresh(file)
             if not self._make_room(file):
@@ -215,38 +215,38 @@ class Outbox:
         self._failing = False
 
     def _open(self) -> OutboxFile:
-        file = self._shelf.open()
+        file = self._storage.open()
         with self._lock:
             self._last_position = max(self._last_position, file.last_position)
             self._read_afresh(file)
         return file
 
     def _read_afresh(self, file: OutboxFile) -> None:
-        self._ledger.note_file(file.count, file.last_position)
+        self._cache.note_file(file.count, file.last_position)
         self.openings += 1
 
     def _read_or_start_afresh(self) -> None:
         with self._lock:
             position, self._read_wanted = self._read_wanted, None
-        if position is None or self._shelf.file is None:
+        if position is None or self._storage.file is None:
             return
         try:
-            letters = self._waiting_in(self._shelf.file, position, READ_AHEAD)
+            records = self._waiting_in(self._storage.file, position, READ_AHEAD)
         except DamagedDatabaseError as damage:
-            self._shelf.condemn(damage)
+            self._storage.mark_damaged(damage)
             self._write()
         except DatabaseError:
-            self._shelf.close()
+            self._storage.close()
             raise
         else:
             with self._lock:
-                self._ledger.note_read(position, letters)
+                self._cache.note_read(position, records)
 
     def _waiting_in(self, file: OutboxFile, position: int, limit: int) -> list[Letter]:
-        while letters := file.after(position, limit):
-            if waiting := [each for each in letters if each.id not in self._ledger.unremoved]:
+        while records := file.after(position, limit):
+            if waiting := [each for each in records if each.id not in self._cache.unremoved]:
                 return waiting
-            position = letters[-1].position
+            position = records[-1].position
         return []
 
     def _make_room(self, file: OutboxFile) -> bool:
@@ -255,17 +255,17 @@ class Outbox:
         oldest = file.after(0, min(MAX_DROPPED_AT_ONCE, 2 + file.count // DROPPED_SHARE))
         limit = f"{self._title} reached its limit of {self._limit_bytes / MB:g} MB"
         with self._lock:
-            if waiting := [each for each in oldest if each.id not in self._ledger.unremoved]:
+            if waiting := [each for each in oldest if each.id not in self._cache.unremoved]:
                 self._drop(waiting, "outbox_full", limit)
         return True
 
-    def _drop(self, letters: list[Letter], reason: str, cause: str) -> None:
+    def _drop(self, records: list[Letter], reason: str, cause: str) -> None:
         """Replace events with a report of them. A report that is dropped joins the new one."""
-        events: list[Event] = [msgspec.json.decode(letter.event) for letter in letters]
+        events: list[Event] = [msgspec.json.decode(record.event) for record in records]
         count = sum(event["dropped"] if self._is_loss(event) else 1 for event in events)
         since = min(str(event["since" if self._is_loss(event) else "time"]) for event in events)
         self.dropped[reason] += sum(not self._is_loss(event) for event in events)
-        self._ledger.forget(letter.id for letter in letters)
+        self._cache.forget(record.id for record in records)
         message = f"{cause}: its oldest {count} events, from {since} on, were dropped"
         self._report(reason, message, dropped=count, since=since)
 
@@ -280,7 +280,7 @@ class Outbox:
     def _complain(self, cause: str) -> None:
         now = time.monotonic()
         is_news = not self.problem and now >= self._quiet_until
-        self.problem = f"cannot use {self._shelf.path}: {cause}"
+        self.problem = f"cannot use {self._storage.path}: {cause}"
         if is_news:
             self._quiet_until = now + REPORT_DISK_AGAIN_AFTER
             consequence = "Alarms go on, but those not yet sent would not survive a power cut"

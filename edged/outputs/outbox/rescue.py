@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from edged.database import PAGE_BYTES
-from edged.outputs.outbox.file import Letter, OutboxFile, find_letters
+from edged.outputs.outbox.file import Letter, OutboxFile, find_records
 
 CHUNK_BYTES = 256 * PAGE_BYTES
 PENDING = ".pending"
@@ -36,8 +36,8 @@ def rescue(path: Path, into: OutboxFile, first_position: int) -> list[Path]:
     """Rescue from all that was set aside from `path`, and return where those files now are."""
     pending = sorted(path.parent.glob(f"{path.name}.damaged-*{PENDING}"))
     for damaged in pending:
-        for letters in _scan(damaged):
-            into.write([letter for letter in letters if letter.position >= first_position], ())
+        for records in _scan(damaged):
+            into.write([record for record in records if record.position >= first_position], ())
     kept = [damaged.rename(damaged.with_suffix("")) for damaged in pending]
     # By their names alone, the newest would look oldest after the clock was set back.
     newest_last = sorted(_labelled(path), key=lambda files: (files[0] in kept, files))
@@ -65,4 +65,4 @@ def _scan(path: Path) -> Iterator[list[Letter]]:
                 chunk = os.pread(file.fileno(), CHUNK_BYTES + PAGE_BYTES, offset)
             except OSError:
                 continue  # bad sectors
-            yield find_letters(chunk)
+            yield find_records(chunk)

@@ -32,7 +32,7 @@ class Shelf:
             self._damage = ""
         return file
 
-    def condemn(self, damage: DamagedDatabaseError) -> None:
+    def mark_damaged(self, damage: DamagedDatabaseError) -> None:
         """The next opening starts a new file, and rescues what it can from this one."""
         self._damage = damage.cause
         self._rescue_from = self.file.first_position if self.file else 0
