@@ -2,10 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 RKNN ?= .rknn
 JETPACK := .tools/jetpack
-QUICK_TESTS := tests/config tests/inference tests/runtime tests/transport tests/vision \
+LIBRARY_TESTS := tests/config tests/models/backends tests/runtime tests/vision \
 	tests/video/test_files.py tests/stages/test_heads.py tests/models/test_families.py \
 	tests/web/test_api.py tests/web/test_parts.py \
-	tests/daemon/test_end_to_end.py --deselect tests/daemon/test_end_to_end.py::test_a_short_run
+	tests/daemon/test_end_to_end.py
 HOME_ASSISTANT ?= .home-assistant
 HOME_ASSISTANT_BASE ?= $(PYTHON)
 BIN := $(VENV)/bin
@@ -13,7 +13,7 @@ BIN := $(VENV)/bin
 # Footage and weights for tests and benchmarks. Without them, the tests that need them skip.
 export EDGED_TEST_DATA ?= $(abspath ../shared)
 
-.PHONY: demo test test-jetpack aarch64 lint benchmark simulator screenshot check-home-assistant wheel clean
+.PHONY: demo test test-quick test-jetpack aarch64 lint benchmark simulator screenshot check-home-assistant wheel clean
 
 demo: $(VENV)/installed
 	$(BIN)/edged demo
@@ -22,9 +22,12 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n 4 --dist worksteal
 
+test-quick: $(VENV)/installed-dev
+	$(BIN)/pytest -n 3 --dist worksteal -m "not slow"
+
 # What meets av, NumPy or onnxruntime, on Python 3.10 with the versions that JetPack 6 can have.
 test-jetpack: $(JETPACK)/installed
-	$(JETPACK)/bin/python -m pytest -n 4 --dist worksteal $(QUICK_TESTS)
+	$(JETPACK)/bin/python -m pytest -n 4 --dist worksteal $(LIBRARY_TESTS)
 
 # Every dependency has a wheel for the boards, whose oldest glibc is 2.35.
 aarch64: $(VENV)/installed-dev
@@ -69,7 +72,7 @@ $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --quiet --no-deps trackeval
 	touch $@
 
-$(RKNN)/installed: edged/conversion/toolkit/requirements.txt
+$(RKNN)/installed: edged/tools/convert/requirements.txt
 	$(PYTHON) -m venv $(RKNN)
 	$(RKNN)/bin/pip install --quiet --requirement $<
 	$(RKNN)/bin/pip install --quiet --no-deps rknn-toolkit2==2.5.0

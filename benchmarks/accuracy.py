@@ -19,8 +19,8 @@ import numpy as np
 
 from benchmarks.scoring import Scores, scene_camera, score_replay, score_tracks
 from benchmarks.tracker import read_detections, track
-from tests.support import footage
-from tests.support.needs import data
+from harness import footage
+from harness.needs import data
 
 _WHOLE_PICTURE = [[0, 0], [1, 0], [1, 1], [0, 1]]
 _TRAPS: list[dict[str, Any]] = [

@@ -17,18 +17,18 @@ import cv2
 import msgspec
 import numpy as np
 
-from edged.config.perception import ClassifierConfig, DetectorConfig
-from edged.graph.picture import Picture, Pixels
-from edged.inference.backend import Floats, ModelFile, Placement
-from edged.inference.onnx_runtime import OnnxSession, evaluate
+from edged.config.models import ClassifierConfig, DetectorConfig
+from edged.core.picture import Picture, Pixels
+from edged.models import store
+from edged.models.backends.onnx_runtime import OnnxSession, evaluate
+from edged.models.backends.session import Floats, ModelFile, Placement
 from edged.models.catalogue import RESNET18
 from edged.models.classifying import imagenet
 from edged.models.classifying.assignments import RESNET18_CROPS
-from edged.models.classifying.vocabulary import imagenet_vocabularies
+from edged.models.classifying.imagenet import imagenet_vocabularies
 from edged.models.detecting.detector import load_detector
-from edged.models.files import store
 from edged.models.preparing import resnet
-from edged.models.preparing.resnet_graph import MEAN, ResNet18
+from edged.models.preparing.resnet import MEAN, ResNet18
 from edged.vision.boxes import suppress
 from edged.vision.crops import MIN_SCORE, crop_region
 

@@ -21,25 +21,22 @@ from pycocotools.cocoeval import COCOeval
 
 from benchmarks.classifier import DATA, clip_sightings, coco_sightings, crops_of
 from edged.config.load import config_for_sources
-from edged.config.perception import ClassifierConfig
-from edged.conversion import footage, request
-from edged.conversion.int8_onnx import quantised
-from edged.conversion.npu import NpuModel, toolkit_settings
-from edged.conversion.original import PLANES, Original, cpu_session, load_original
-from edged.conversion.sensitivity import float_tensors, sensitive_layers
-from edged.conversion.toolkit.environment import find_toolkit
-from edged.conversion.toolkit.simulator import Job, Simulator
-from edged.graph.picture import Picture, Pixels
-from edged.inference.backend import Session, Signature, Tensor
-from edged.inference.split.device import Precision
+from edged.config.models import ClassifierConfig
+from edged.core.picture import Picture, Pixels
+from edged.models.backends.session import Session, Signature, Tensor
 from edged.models.catalogue import RESNET18, YOLOX_NANO
-from edged.models.classifying.vocabulary import imagenet_vocabularies
+from edged.models.classifying.imagenet import imagenet_vocabularies
 from edged.models.detecting.detector import Detector, detector_over
 from edged.models.picture_model import PictureModel
+from edged.tools.convert import request, samples
+from edged.tools.convert.int8 import float_tensors, quantised, sensitive_layers
+from edged.tools.convert.npu import NpuModel, Simulator, ToolkitJob, find_toolkit, toolkit_settings
+from edged.tools.convert.original import PLANES, Original, cpu_session, load_original
+from edged.tools.convert.split import Precision
 from edged.vision.boxes import suppress
-from edged.vision.candidates import MAX_CANDIDATES, Candidates
-from edged.vision.mosaic import letterbox
-from tests.support import layouts
+from edged.vision.mosaic.candidates import MAX_CANDIDATES, Candidates
+from edged.vision.mosaic.packing import letterbox
+from harness import layouts
 
 CLIPS = "pets09-s2l1/vtest.avi", "clips/motorway.mp4", "clips/one-by-one.mp4"
 SECONDS = 30
@@ -55,7 +52,7 @@ def calibration_of(originals: Sequence[Original]) -> list[list[Pixels]]:
     loaded = config_for_sources([str(DATA / "data" / clip) for clip in CLIPS])
     loaded = loaded.replace(model_dir=str(DATA / "models"))
     samplers = [request.sampler(o, [o.size], loaded.config, SAMPLES, len(CLIPS)) for o in originals]
-    footage.watch_cameras(request.watcher(loaded, originals[0]), SECONDS, samplers, print)
+    samples.watch_cameras(request.watcher(loaded, originals[0]), SECONDS, samplers, print)
     return [
         subsampler.samples().calibration
         for each in samplers
@@ -101,7 +98,7 @@ class Workshop:
         signature = Signature([picture], [flow.tensor(name) for name in flow.outputs])
         settings = toolkit_settings(original) | {"quantized_algorithm": algorithm}
         calls = [[original.planes(picture)] for picture in self._pictures]
-        job = Job(flow.model, signature, settings, calls, in_float)
+        job = ToolkitJob(flow.model, signature, settings, calls, in_float)
         return Simulator(self._python, job, self._file)
 
 

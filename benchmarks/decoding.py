@@ -11,13 +11,12 @@ from contextlib import closing
 import numpy as np
 import psutil
 
-from edged.config.camera import Camera
-from edged.config.decoder import SOFTWARE
-from edged.graph.picture import Picture, picture_bytes
-from edged.graph.source import Capture, Decoding, Pause
-from edged.stages.ingest import Ingest
-from tests.support.cameras import encode_clip
-from tests.support.needs import DATA
+from edged.config.camera import SOFTWARE, Camera
+from edged.core.picture import Picture, picture_bytes
+from edged.core.source import Capture, DecoderChanged, Pause
+from edged.video.ingest import Ingest
+from harness.cameras import encode_clip
+from harness.needs import DATA
 
 SIZE, RATE, FPS = (1920, 1080), 25, 5
 SETTLING_SECONDS, SECONDS = 4.0, 10.0
@@ -35,7 +34,7 @@ def measure(clip: str, decoder: str) -> str:
         for item in items:
             if isinstance(item, Pause):
                 time.sleep(item.seconds)
-            elif isinstance(item, Decoding):
+            elif isinstance(item, DecoderChanged):
                 in_use = item.problem or item.decoder
             elif isinstance(item, Capture) and item.fill:
                 item.fill(picture)

@@ -13,10 +13,10 @@ import numpy as np
 import psutil
 
 from benchmarks.classifier import DATA
-from edged.config.perception import DEFAULT_LABELS, DetectorConfig
+from edged.config.models import DEFAULT_LABELS, DetectorConfig
 from edged.models.classifying.scorer import load_backbone
 from edged.models.detecting.detector import Detector, load_detector
-from edged.models.preparing.known_picture import known_picture
+from edged.models.picture_model import known_picture
 
 SIDES = (64, 128, 192, 256, 416, 640)
 ROUNDS = 30

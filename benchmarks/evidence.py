@@ -15,8 +15,8 @@ from benchmarks.speed import clips
 from benchmarks.speed.site import SLOW_FPS, Site, Stopwatch, open_site, warm_up
 from edged.cli.tables import print_table
 from edged.evidence.history import History
-from tests.support.daemon import Daemon
-from tests.support.needs import data
+from harness.daemon import Daemon
+from harness.needs import data
 
 SECONDS = 60
 FILL_S = 35.0  # for the packet ring to go round once

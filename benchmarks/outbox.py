@@ -10,10 +10,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from edged.graph.events import Event, make_event
-from edged.outputs.outbox.outbox import Outbox
-from tests.support.broker import Broker, Subscriber
-from tests.support.publishing import publishing
+from edged.core.events import Event, make_event
+from edged.outputs.outbox import Outbox
+from harness.broker import Broker, Subscriber
+from harness.publishing import publishing
 
 ALARMS = 500
 BACKLOG = 3000

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from tests.support.needs import data
+from harness.needs import data
 
 Scores = dict[str, float]
 

@@ -18,9 +18,9 @@ import yaml
 
 from benchmarks.accuracy import replay_camera
 from benchmarks.scoring import tool
-from edged.graph.picture import Pixels
-from tests.support import footage
-from tests.support.needs import data
+from edged.core.picture import Pixels
+from harness import footage
+from harness.needs import data
 
 Images = Iterable[Pixels]
 Point = list[float]

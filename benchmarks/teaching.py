@@ -9,11 +9,11 @@ import tempfile
 from pathlib import Path
 
 from edged.cli.main import edged
-from tests.support import footage
-from tests.support.crops import sort_coco
-from tests.support.daemon import write_config
-from tests.support.needs import data
-from tests.support.windy import windy_street
+from harness import footage
+from harness.crops import sort_coco
+from harness.daemon import write_config
+from harness.needs import data
+from harness.windy import windy_street
 
 TASKS = [
     ("car+bus+truck", "bicycle+motorcycle"),

@@ -13,7 +13,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.vision.detections import Detections
+from edged.vision.results import Detections
 from edged.vision.tracking.tracker import Tracker
 
 Table = NDArray[np.float64]

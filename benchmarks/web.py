@@ -22,11 +22,11 @@ from tabulate import tabulate
 
 from benchmarks.speed import clips
 from benchmarks.speed.site import Site, Stopwatch, open_site, pets_camera, warm_up
-from edged.outputs.payload import moment_of
-from tests.support.broker import Subscriber, free_port
-from tests.support.daemon import Daemon
-from tests.support.needs import data
-from tests.support.web import bearer, page_url, web_process
+from edged.core.events import moment_of
+from harness.broker import Subscriber, free_port
+from harness.daemon import Daemon
+from harness.needs import data
+from harness.web import bearer, page_url, web_process
 
 CAMERAS = [f"camera{number}" for number in range(4)]
 SECONDS = 50.0

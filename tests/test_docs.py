@@ -5,7 +5,7 @@ import re
 import pytest
 
 from edged.cli.main import COMMANDS
-from tests.support.needs import ROOT
+from harness.needs import ROOT
 
 README = ROOT / "README.md"
 PAGES = sorted((ROOT / "docs").rglob("*.md"))

@@ -11,14 +11,14 @@ import cv2
 import pytest
 
 from edged.evidence.history import History
-from tests.support import footage
-from tests.support.broker import Subscriber
-from tests.support.crops import sort_coco
-from tests.support.daemon import EDGED, Daemon, edged, write_config
-from tests.support.models import resnet18_file
-from tests.support.needs import ROOT, data, missing, program
-from tests.support.scenes import Watch, path, with_person
-from tests.support.windy import windy_street
+from harness import footage
+from harness.broker import Subscriber
+from harness.crops import sort_coco
+from harness.daemon import EDGED, Daemon, edged, write_config
+from harness.models import resnet18_file
+from harness.needs import ROOT, data, missing, program
+from harness.scenes import Watch, path, with_person
+from harness.windy import windy_street
 
 RELEASE = "f1f5b2d"
 

@@ -29,9 +29,9 @@ from benchmarks.endurance.faults import FAULTS, Fault, Pair, Scene, draw_pair
 from benchmarks.endurance.orders import Orders
 from benchmarks.endurance.site import CAMERAS, Site, Status, running_site
 from edged.config.schema import Config
+from edged.core.events import moment_of
 from edged.daemon.wiring import default_graph
-from edged.outputs.payload import moment_of
-from tests.support.daemon import eventually
+from harness.daemon import eventually
 
 WITNESS = "benchmarks.endurance.witness"
 EVIDENCE = {"max_mb": 20, "keep_free_mb": 10}

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.endurance.site import CAMERAS, KEYFRAME_SECONDS, Site, Status
-from tests.support.daemon import eventually, is_gone
+from harness.daemon import eventually, is_gone
 
 HOUR, YEAR = 3600, 365 * 86400
 RESTART_WAIT_S = 4.0

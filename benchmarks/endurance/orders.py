@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks.endurance.site import CAMERAS, NODE, Site, Status
+from edged.core.errors import EdgedError
 from edged.daemon.control import ask
-from edged.errors import EdgedError
 
 ANSWER_S = 6.0
 LOOKS = 20

@@ -15,12 +15,12 @@ from typing import Any
 
 import yaml
 
-from tests.support.broker import Broker, Subscriber
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.daemon import ROOT, Daemon
-from tests.support.disk import CannotMountError, Disk
-from tests.support.needs import data
-from tests.support.proxy import Proxy
+from harness.broker import Broker, Subscriber
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.daemon import ROOT, Daemon
+from harness.disk import CannotMountError, Disk
+from harness.needs import data
+from harness.proxy import Proxy
 
 NODE = "site"
 CAMERAS = ("north", "east", "south", "west")

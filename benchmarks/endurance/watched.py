@@ -7,8 +7,8 @@ import time
 
 from edged.cli import run
 from edged.cli.main import main
+from edged.core.events import Event
 from edged.daemon.supervisor import run_daemon
-from edged.graph.events import Event
 
 
 def enter(event: Event) -> None:

@@ -12,8 +12,8 @@ import pytest
 
 from benchmarks.speed import capacity, footprint, handover, latency, plot, replays, report
 from benchmarks.speed.findings import Effort, Finding, InvalidRunError, Row
-from edged.errors import EdgedError
-from tests.support.daemon import ROOT
+from edged.core.errors import EdgedError
+from harness.daemon import ROOT
 
 MEASUREMENTS: dict[str, Callable[[Effort], Finding]] = {
     "pets": replays.pets,

@@ -9,13 +9,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edged.graph.picture import Pixels
-from edged.inference.backend import Floats
+from edged.core.picture import Pixels
+from edged.models import store
+from edged.models.backends.session import Floats
 from edged.models.catalogue import RESNET18
-from edged.models.files import store
 from edged.models.preparing import resnet
-from edged.models.preparing.resnet_graph import ResNet18
-from tests.support.needs import data
+from edged.models.preparing.resnet import ResNet18
+from harness.needs import data
 
 DETECTOR_SIDE = 416
 CLASSIFIER_SIDE = 224

@@ -15,7 +15,7 @@ from benchmarks.speed.decode_only import DecodeOnly
 from benchmarks.speed.findings import Effort, Finding, Row
 from benchmarks.speed.meter import cpu_seconds
 from benchmarks.speed.site import MAX_LOST, SLOW_FPS, open_site, pets_camera, watch
-from tests.support.daemon import eventually
+from harness.daemon import eventually
 
 CORES = len(os.sched_getaffinity(0))
 MAX_TRIALS = 4

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.needs import data, program
+from harness.needs import data, program
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edged-benchmarks"
 KEYFRAME_INTERVAL_S = 2  # most cameras' default

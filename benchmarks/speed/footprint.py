@@ -11,7 +11,7 @@ from benchmarks.speed.decode_only import DecodeOnly
 from benchmarks.speed.findings import Effort, Finding, InvalidRunError, Row
 from benchmarks.speed.meter import cpu_seconds
 from benchmarks.speed.site import SLOW_FPS, Stopwatch, open_site, warm_up, watch
-from tests.support.daemon import Daemon
+from harness.daemon import Daemon
 
 SETTLE_S = 15.0  # for parked cars to come to rest, and the decoder to fall asleep
 FEW, MANY = 4, 40

@@ -16,10 +16,10 @@ import numpy as np
 
 from benchmarks.speed.findings import Effort, Finding, Row
 from benchmarks.speed.meter import cpu_seconds
-from edged.graph.picture import Picture, Pixels, picture_bytes
-from edged.runtime.tickets import Outcome, Reply, Stamp, Task
-from edged.transport.channel import Channel
-from edged.transport.ring import Ring, RingLayout, reserve
+from edged.core.picture import Picture, Pixels, picture_bytes
+from edged.runtime.channel import Channel
+from edged.runtime.messages import FrameRef, Outcome, Reply, Task
+from edged.runtime.ring import Ring, RingLayout, reserve
 
 SIZE = 1920, 1080
 FRAMES = 100
@@ -72,7 +72,7 @@ def _by_ring(frame: Pixels) -> Iterator[tuple[Route, Route]]:
     decoded = Picture.over(frame, *SIZE)
 
     def hand_on() -> object:
-        channel.send(Stamp("camera", 0, 1, 0.0, 0.0, SIZE, SIZE, has_pixels=True))
+        channel.send(FrameRef("camera", 0, 1, 0.0, 0.0, SIZE, SIZE, has_pixels=True))
         return channel.receive()
 
     def copy_and_hand_on() -> object:
@@ -90,7 +90,7 @@ def _by_ring(frame: Pixels) -> Iterator[tuple[Route, Route]]:
 
 
 def _relay(near: socket.socket, far: socket.socket) -> None:
-    ingest: Channel[Stamp] = Channel(near, Stamp)
+    ingest: Channel[FrameRef] = Channel(near, FrameRef)
     stage: Channel[Reply] = Channel(far, Reply)
     while True:
         stage.send(Task(ingest.receive()[0], {}))

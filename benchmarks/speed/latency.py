@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.speed import clips
 from benchmarks.speed.findings import Effort, Finding, InvalidRunError, Row
 from benchmarks.speed.site import Stopwatch, open_site, pets_camera, warm_up
-from tests.support.broker import Subscriber
+from harness.broker import Subscriber
 
 CAMERAS = 4
 MEDIAN_LIMIT_MS = 50

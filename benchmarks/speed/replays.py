@@ -12,9 +12,9 @@ from benchmarks.speed.baselines import Baselines
 from benchmarks.speed.clips import first_frame_of
 from benchmarks.speed.findings import Effort, Finding, InvalidRunError, Row
 from benchmarks.speed.meter import ended_children_cpu_seconds
-from edged.video.probe import probe_file
-from tests.support.daemon import edged, write_config
-from tests.support.needs import data
+from edged.video.files import probe_file
+from harness.daemon import edged, write_config
+from harness.needs import data
 
 EVENTS = "events.jsonl"
 PLAIN_FRAMES = 60

@@ -18,10 +18,10 @@ from benchmarks.scoring import scene_camera
 from benchmarks.speed.clips import Clip
 from benchmarks.speed.findings import InvalidRunError
 from benchmarks.speed.meter import Memory, cpu_seconds, memory_of
-from tests.support.broker import Broker
-from tests.support.cameras import Publisher, RtspServer
-from tests.support.daemon import Daemon
-from tests.support.needs import data, program
+from harness.broker import Broker
+from harness.cameras import Publisher, RtspServer
+from harness.daemon import Daemon
+from harness.needs import data, program
 
 WARM_UP_S = 6.0
 """After every camera's first frame: the first look at the whole scene is part of starting."""

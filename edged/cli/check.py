@@ -1,28 +1,34 @@
-"""`edged check`"""
+"""`edged check`, `graph` and `schema`, which describe a config without running it."""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
-from edged.cli import shared_options
+from edged.cli import options
 from edged.cli.tables import print_table
 from edged.config.foreign_code import HOW_TO_CHECK
+from edged.config.json_schema import json_schema
+from edged.core.graph import GraphNode
+from edged.core.units import MB
 from edged.daemon.budget import Budget, available_bytes
+from edged.daemon.control import ask
 from edged.daemon.plan import Plan, make_plan
-from edged.graph.graph import Node
-from edged.models.inspecting.checking import check_models
-from edged.models.inspecting.options import check_options
-from edged.units import MB
+from edged.tools.model_check import check_models, check_options
+
+Outline = dict[str, list[dict[str, Any]]]
 
 
 @click.command("check")
-@shared_options.config_argument
-@shared_options.model_options
+@options.config_argument
+@options.model_options
 def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
     """Validate a config without opening a camera, and show its graph and its memory."""
-    loaded, left_out = shared_options.load_to_inspect(config, model_dir, detector)
+    loaded, left_out = options.load_to_inspect(config, model_dir, detector)
     unchecked = check_models(loaded.config)  # first: a model's fault may look like a wrong label
     unchecked += check_options(loaded)
     plan = make_plan(loaded)
@@ -59,7 +65,7 @@ def _graph_rows(plan: Plan) -> list[tuple[object, ...]]:
     ]
 
 
-def _inputs(node: Node) -> str:
+def _inputs(node: GraphNode) -> str:
     earlier = node.producers(feedback=True)
     edges = (
         f"{port} from {' + '.join(producers)}{' (earlier frame)' * (producers[0] in earlier)}"
@@ -79,3 +85,76 @@ def _camera_rows(plan: Plan) -> list[tuple[object, ...]]:
         )
         for name, camera in plan.config.cameras.items()
     ]
+
+
+@click.command("graph")
+@click.argument("config", required=False, type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "language",
+    type=click.Choice(["mermaid", "dot"], case_sensitive=False),
+    default="mermaid",
+    show_default=True,
+)
+@options.state_dir_option
+@options.model_options
+def graph_command(
+    config: Path | None,
+    language: str,
+    state_dir: Path | None,
+    model_dir: Path | None,
+    detector: str | None,
+) -> None:
+    """Print the graph of CONFIG, or of the running daemon. Dashed edges bring earlier frames."""
+    if config:
+        from edged.daemon.plan import make_plan
+        from edged.daemon.status import outline
+
+        graph = outline(make_plan(options.load(config, model_dir, detector)))
+    else:
+        graph = ask(state_dir, "status")["graph"]
+    # Users' names appear in labels only, so none can be taken for a keyword.
+    ids = {node["name"]: f"n{number}" for number, node in enumerate(graph["nodes"])}
+    click.echo("\n".join((_dot if language == "dot" else _mermaid)(graph, ids)))
+
+
+def _mermaid(graph: Outline, ids: dict[str, str]) -> Iterator[str]:
+    def quoted(text: str) -> str:
+        return '"' + "".join(c if c.isalnum() or c in " -./" else f"#{ord(c)};" for c in text) + '"'
+
+    yield "flowchart LR"
+    for node in graph["nodes"]:
+        yield f"    {ids[node['name']]}[{quoted(_label(node))}]"
+    for edge in graph["edges"]:
+        arrow = "-.->" if edge["feedback"] else "-->"
+        yield f"    {ids[edge['from']]} {arrow}|{quoted(edge['port'])}| {ids[edge['to']]}"
+
+
+def _dot(graph: Outline, ids: dict[str, str]) -> Iterator[str]:
+    def label(text: str) -> str:
+        return f"label={json.dumps(text.replace('&', '&amp;'), ensure_ascii=False)}"
+
+    yield "digraph edged {"
+    yield "    rankdir=LR; node [shape=box, style=rounded];"
+    for node in graph["nodes"]:
+        yield f"    {ids[node['name']]} [{label(_label(node))}];"
+    for edge in graph["edges"]:
+        style = ", style=dashed, constraint=false" if edge["feedback"] else ""
+        yield f"    {ids[edge['from']]} -> {ids[edge['to']]} [{label(edge['port'])}{style}];"
+    yield "}"
+
+
+def _label(node: dict[str, Any]) -> str:
+    count = len(node["workers"])
+    return f"{node['name']} x{count}" if count > 1 else str(node["name"])
+
+
+@click.command("schema")
+def schema_command() -> None:
+    """Print the config's JSON Schema, which gives an editor completion and hints.
+
+    Save it beside the config, and start that with this line:
+
+    # yaml-language-server: $schema=edged.schema.json
+    """
+    click.echo(json.dumps(json_schema(), indent=1))

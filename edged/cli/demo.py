@@ -9,22 +9,21 @@ from pathlib import Path
 
 import click
 
-from edged.cli import shared_options
-from edged.cli.recorder import Recorder
+from edged.cli import options
 from edged.config.camera import Camera
 from edged.config.load import LoadedConfig
-from edged.config.perception import MOTION_DETECTOR, DetectorConfig
+from edged.config.models import MOTION_DETECTOR, DetectorConfig
 from edged.config.rules import Rule
-from edged.config.schema import Config
-from edged.config.web import ANY_PORT, Web
-from edged.daemon.finished import Finished
+from edged.config.schema import ANY_PORT, Config, Web
+from edged.core.errors import EdgedError
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.supervisor import run_daemon
-from edged.errors import EdgedError
+from edged.models import store
 from edged.models.catalogue import RESNET18, YOLOX_NANO
-from edged.models.files import store
-from edged.models.files.cache import cache_directory
-from edged.models.files.download import download
-from edged.video.demo_scene import draw_demo_scene
+from edged.models.download import download
+from edged.models.store import cache_directory
+from edged.tools.demo_scene import draw_demo_scene
+from edged.tools.recorder import Recorder
 from edged.vision.rules.line import LineRule
 from edged.vision.rules.loiter import LoiterRule
 
@@ -55,20 +54,18 @@ PETS_RULES: list[Rule] = [
     show_default=True,
     help="The folder for the annotated video.",
 )
-@shared_options.model_options
+@options.model_options
 def command(loop: bool, output: Path, model_dir: Path | None, detector: str | None) -> None:
     """Show the whole daemon at work, with no set-up and, if need be, no network."""
     with tempfile.TemporaryDirectory(prefix="edged-demo-") as scratch:
         config = _real_footage(model_dir, detector) or _drawn_scene(Path(scratch))
-        loaded = shared_options.adjust(
-            LoadedConfig(config).replace(node=CAMERA, web=WEB), None, None
-        )
+        loaded = options.adjust(LoadedConfig(config).replace(node=CAMERA, web=WEB), None, None)
         if not loop:
             click.echo(f"It ends after {SECONDS:g} s. To explore its web page, add --loop.")
         click.echo(f"In another terminal, try: edged status --state-dir {scratch}\n")
         with Recorder(config.cameras, {CAMERA: FPS}, render=output) as recorder:
 
-            def observe(frame: Finished) -> None:
+            def observe(frame: FinishedFrame) -> None:
                 if frame.ref.time < SECONDS:
                     recorder.write(frame)
                 elif not loop:

@@ -11,15 +11,13 @@ from pathlib import Path
 
 import click
 
-from edged.cli import shared_options
+from edged.cli import options
 from edged.config.foreign_code import HOW_TO_CHECK, ForeignCode
+from edged.core.errors import EXIT_BAD_CONFIG, EXIT_ERROR, EdgedError
 from edged.daemon.logs import scrub
 from edged.daemon.plan import Plan, make_plan
-from edged.errors import EXIT_BAD_CONFIG, EXIT_ERROR, EdgedError
-from edged.field.doctor.checkup import checks, default_model_check
-from edged.field.doctor.finding import Finding, failure, ok, warning
-from edged.field.doctor.machine import Machine
-from edged.field.doctor.runner import run_checks
+from edged.tools.doctor.checkup import checks, default_model_check, run_checks
+from edged.tools.doctor.machine import Finding, Machine, failure, ok, warning
 
 LABELS = {"ok": ("ok  ", "green"), "warning": ("warn", "yellow"), "failure": ("FAIL", "red")}
 
@@ -27,8 +25,8 @@ LABELS = {"ok": ("ok  ", "green"), "warning": ("warn", "yellow"), "failure": ("F
 @click.command("doctor")
 @click.argument("config", required=False, type=click.Path(path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON, for a script.")
-@shared_options.state_dir_option
-@shared_options.model_options
+@options.state_dir_option
+@options.model_options
 def command(
     config: Path | None,
     as_json: bool,
@@ -42,7 +40,7 @@ def command(
     left_out: list[ForeignCode] = []
     if config:
         try:
-            loaded, left_out = shared_options.load_to_inspect(config, model_dir, detector)
+            loaded, left_out = options.load_to_inspect(config, model_dir, detector)
             plan = make_plan(loaded)
             first.append(ok("config", f"{config} is valid"))
             first += [warning("config", f"not checked: {code}", HOW_TO_CHECK) for code in left_out]

@@ -12,23 +12,21 @@ import numpy as np
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from edged.cli import shared_options
+from edged.cli import options
 from edged.cli.tables import print_table
 from edged.config.camera import Camera
-from edged.config.perception import MOTION_DETECTOR, MOTION_LABEL
-from edged.daemon.finished import Finished
+from edged.config.models import MOTION_DETECTOR, MOTION_LABEL
+from edged.core.errors import EdgedError
+from edged.core.events import Event
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.replay import replay
-from edged.errors import EdgedError
-from edged.graph.events import Event
-from edged.outputs.mot import MotRow, MotRows
-from edged.vision.scoring.alarms import score_alarms
-from edged.vision.scoring.labels import Labels, read_labels
-from edged.vision.scoring.tracks import Found, load_trackeval, score_tracks
+from edged.tools.mot import Labels, MotRow, MotRows, read_labels
+from edged.tools.scores import FrameTracks, load_trackeval, score_alarms, score_tracks
 from edged.vision.tracks import Tracks
 
 
 @click.command("eval")
-@shared_options.config_argument
+@options.config_argument
 @click.option(
     "--truth",
     "truths",
@@ -39,7 +37,7 @@ from edged.vision.tracks import Tracks
 )
 @click.option("--label", help="What the labels show.  [default: person]")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, by camera.")
-@shared_options.model_options
+@options.model_options
 def command(
     config: Path,
     truths: tuple[str, ...],
@@ -49,9 +47,9 @@ def command(
     detector: str | None,
 ) -> None:
     """Replay a config, and score its tracks and alarms against labels."""
-    loaded = shared_options.load(config, model_dir, detector)
+    loaded = options.load(config, model_dir, detector)
     paths = _by_camera(truths, list(loaded.config.cameras))
-    runs = {name: _Run(path, read_labels(path)) for name, path in paths.items()}
+    runs = {name: _Replayed(path, read_labels(path)) for name, path in paths.items()}
     label = (label or "person").lower()
     if loaded.config.detector.model == MOTION_DETECTOR:
         label = MOTION_LABEL
@@ -62,7 +60,7 @@ def command(
     cameras = {name: _always_armed(loaded.config.cameras[name]) for name in runs}
     with tqdm(unit=" frames", disable=None, leave=False) as progress:
 
-        def observe(frame: Finished) -> None:
+        def observe(frame: FinishedFrame) -> None:
             runs[frame.ref.camera].take(frame)
             progress.update()
 
@@ -74,7 +72,7 @@ def command(
         _print(scores)
 
 
-class _Run:
+class _Replayed:
     """What the replay made of the labelled part of one camera's file."""
 
     def __init__(self, path: Path, labels: Labels) -> None:
@@ -86,7 +84,7 @@ class _Run:
         self._events: list[Event] = []
         self._size = (0, 0)
 
-    def take(self, frame: Finished) -> None:
+    def take(self, frame: FinishedFrame) -> None:
         ref = frame.ref
         if ref.number <= self._last_labelled:
             tracks = frame.result(Tracks) or Tracks(ref.time, ref.size, [])
@@ -110,10 +108,10 @@ class _Run:
         }
 
 
-def _found(number: int, rows: Sequence[MotRow], wanted: set[int]) -> Found:
+def _found(number: int, rows: Sequence[MotRow], wanted: set[int]) -> FrameTracks:
     table = np.array([row[1:6] for row in rows if row.id in wanted], float).reshape(-1, 5)
     table[:, 3:] += table[:, 1:3]
-    return Found(number, table[:, 0].astype(np.int64), table[:, 1:])
+    return FrameTracks(number, table[:, 0].astype(np.int64), table[:, 1:])
 
 
 def _by_camera(truths: Sequence[str], cameras: Sequence[str]) -> dict[str, Path]:

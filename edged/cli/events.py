@@ -13,21 +13,21 @@ from pathlib import Path
 
 import click
 
-from edged.cli import shared_options
-from edged.cli.moments import read_moment
+from edged.cli import options
+from edged.cli.options import read_moment
+from edged.core.errors import EdgedError
 from edged.daemon.control import ask
 from edged.daemon.state_dir import SERVICE_STATE_DIR, default_state_dir
-from edged.daemon.zone_note import noted_zone
-from edged.errors import EdgedError
+from edged.daemon.state_file import noted_zone
 from edged.evidence.export import CSV_COLUMNS, as_csv_row, as_json_line, as_text
-from edged.evidence.history import Entry, Filter, History
+from edged.evidence.history import History, HistoryEntry, HistoryFilter
 
 USUAL_LIMIT = 20
 POLL_S = 0.5
 ASK_S = 1.0
 
 
-def _names_option(name: str) -> Callable[[shared_options.Command], shared_options.Command]:
+def _names_option(name: str) -> Callable[[options.Command], options.Command]:
     help_text = f"Only of this {name}. May be repeated."
     return click.option(f"--{name}", f"{name}s", metavar="NAME", multiple=True, help=help_text)
 
@@ -57,7 +57,7 @@ def _names_option(name: str) -> Callable[[shared_options.Command], shared_option
     default="text",
     show_default=True,
 )
-@shared_options.state_dir_option
+@options.state_dir_option
 def command(
     since: str | None,
     until: str | None,
@@ -72,7 +72,7 @@ def command(
     history, zone = History(state_dir), _zone(state_dir)
     first = None if since is None else read_moment(since, "--since", zone)
     end = None if until is None else read_moment(until, "--until", zone, after=first)
-    where = Filter(**_as_stored(names, history), since=first, until=end)
+    where = HistoryFilter(**_as_stored(names, history), since=first, until=end)
     if limit is None and since is None and (form == "text" or follow):
         limit = USUAL_LIMIT
     try:
@@ -116,7 +116,9 @@ def _as_stored(names: dict[str, tuple[str, ...]], history: History) -> dict[str,
     return stored
 
 
-def _entries(history: History, where: Filter, limit: int | None, follow: bool) -> Iterator[Entry]:
+def _entries(
+    history: History, where: HistoryFilter, limit: int | None, follow: bool
+) -> Iterator[HistoryEntry]:
     cursor = 0 if limit is None else history.position_before_newest(limit, where)
     while True:
         newest = history.last_position()
@@ -131,7 +133,7 @@ def _entries(history: History, where: Filter, limit: int | None, follow: bool) -
         time.sleep(POLL_S)
 
 
-def _write(entries: Iterable[Entry], form: str, zone: str | None, *, flush: bool) -> int:
+def _write(entries: Iterable[HistoryEntry], form: str, zone: str | None, *, flush: bool) -> int:
     if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     table = csv.writer(sys.stdout)

@@ -12,13 +12,13 @@ from typing import Any
 import click
 import msgspec
 
-from edged.cli import shared_options
+from edged.cli.options import load
 from edged.cli.tables import print_table
-from edged.config.mqtt import Mqtt
-from edged.errors import EXIT_ERROR
-from edged.outputs.mqtt.fleet import Node, survey
-from edged.outputs.payload import moment_of
+from edged.config.outputs import Mqtt
+from edged.core.errors import EXIT_ERROR
+from edged.core.events import moment_of
 from edged.outputs.terminal import printable
+from edged.tools.fleet import FleetNode, survey
 
 PASSWORD_VARIABLE = "EDGED_MQTT_PASSWORD"
 NAME_WIDTH = 40
@@ -52,7 +52,7 @@ def _broker(config: Path | None, options: dict[str, Any]) -> Mqtt:
     if config is not None:
         if options.keys() - {"prefix"}:  # or the config's password would go to another server
             raise click.UsageError("give either a config, or the broker's options")
-        loaded = shared_options.load(config, None, None)
+        loaded = load(config, None, None)
         if loaded.config.mqtt is None:
             raise loaded.error([], "there is no broker to ask", "Add `mqtt`, or give --host.")
         options = msgspec.structs.asdict(loaded.config.mqtt) | options
@@ -66,13 +66,13 @@ def _broker(config: Path | None, options: dict[str, Any]) -> Mqtt:
         raise click.UsageError(str(error)) from None
 
 
-def _show(nodes: list[Node]) -> None:
+def _show(nodes: list[FleetNode]) -> None:
     print_table(("node", "health", "cameras", "armed", "up since", "notes"), map(_row, nodes))
     tally = Counter(node.health for node in nodes)
     click.echo("\n" + ", ".join(f"{count} {health}" for health, count in sorted(tally.items())))
 
 
-def _row(node: Node) -> tuple[str, ...]:
+def _row(node: FleetNode) -> tuple[str, ...]:
     first, *others = [*node.problems, *node.warnings] or [""]
     armed = {True: "yes", False: "no", None: ""}[node.armed]
     return (

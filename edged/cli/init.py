@@ -14,20 +14,19 @@ import click
 import msgspec
 import setproctitle
 
-from edged.cli.own_command import own_command
-from edged.config.mistakes import Mistake
-from edged.config.mqtt import NO_COMMANDS, Mqtt
-from edged.config.names import names_for
+from edged.config.outputs import NO_COMMANDS, Mqtt
+from edged.config.problems import ConfigProblem
 from edged.config.schema import MAX_CAMERAS
 from edged.config.secrets import redact
+from edged.config.values import names_for
 from edged.config.variables import secrets_folder
-from edged.errors import EdgedError, SourceError
-from edged.field.init import makes
-from edged.field.init.address import Address, read_address, read_broker
-from edged.field.init.discovery import Found, discover
-from edged.field.init.draft import WEB_PASSWORD, WEB_PORT, Draft
+from edged.core.errors import EdgedError, SourceError
+from edged.core.whole_file import write_whole
+from edged.tools import discovery
+from edged.tools.discovery import Address, FoundCamera, discover, read_address, read_broker
+from edged.tools.first_config import WEB_PASSWORD, WEB_PORT, FirstConfig
+from edged.tools.service_unit import own_command
 from edged.video.connection import LoginError
-from edged.whole_file import write_whole
 
 
 @click.command("init")
@@ -36,9 +35,9 @@ from edged.whole_file import write_whole
 @click.option("--lan", is_flag=True, help="Open the web page to the network, with a new password.")
 @click.option(
     "--make",
-    type=click.Choice(makes.NAMES, case_sensitive=False),
+    type=click.Choice(discovery.NAMES, case_sensitive=False),
     metavar="MAKE",
-    help=f"Try only this make's paths: {', '.join(makes.NAMES)}.",
+    help=f"Try only this make's paths: {', '.join(discovery.NAMES)}.",
 )
 @click.option(
     "--output",
@@ -73,7 +72,7 @@ def command(
     for path in (output, secrets_folder(output)):
         if os.path.lexists(path) and not force:
             raise EdgedError(f"{path} exists. Choose another --output, or replace it with --force.")
-    draft = Draft(_find_all(cameras, make), mqtt, lan=lan)
+    draft = FirstConfig(_find_all(cameras, make), mqtt, lan=lan)
     _write(draft, output)
     if mqtt and not mqtt.takes_commands:
         click.echo(f"broker: {NO_COMMANDS}")
@@ -89,7 +88,7 @@ def _cameras(typed: tuple[str, ...]) -> dict[str, Address]:
     for number, text in enumerate(typed, start=1):
         try:
             addresses.append(read_address(text))
-        except Mistake as mistake:
+        except ConfigProblem as mistake:
             raise click.UsageError(f"address {number}: {mistake.report(None)}") from None
     usual_names = names_for([address.source for address in addresses])
     cameras: dict[str, Address] = {}
@@ -104,7 +103,7 @@ def _cameras(typed: tuple[str, ...]) -> dict[str, Address]:
 def _broker(typed: str) -> Mqtt:
     try:
         broker = read_broker(typed)
-    except Mistake as mistake:
+    except ConfigProblem as mistake:
         raise click.BadParameter(mistake.message, param_hint="--broker") from None
     if broker.username and broker.password is None:
         return msgspec.structs.replace(
@@ -128,8 +127,8 @@ def _ask(question: str, default: str, *, hidden: bool = False) -> str:
     return answer
 
 
-def _find_all(cameras: dict[str, Address], make: str | None) -> dict[str, Found]:
-    found: dict[str, Found] = {}
+def _find_all(cameras: dict[str, Address], make: str | None) -> dict[str, FoundCamera]:
+    found: dict[str, FoundCamera] = {}
     refusing: set[str] = set()  # a recorder has one account for all its channels
     for name, address in cameras.items():
         try:
@@ -148,7 +147,7 @@ def _find_all(cameras: dict[str, Address], make: str | None) -> dict[str, Found]
     return found
 
 
-def _find(name: str, address: Address, make: str | None) -> Found:
+def _find(name: str, address: Address, make: str | None) -> FoundCamera:
     if address.username and address.password is None:
         address = replace(address, password=_ask_password(address.username, name))
     try:
@@ -162,7 +161,7 @@ def _find(name: str, address: Address, make: str | None) -> Found:
     return _find(name, replace(address, username=username.strip() or "admin"), make)
 
 
-def _write(draft: Draft, output: Path) -> None:
+def _write(draft: FirstConfig, output: Path) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     if draft.secrets:
         folder = secrets_folder(output)
@@ -172,7 +171,7 @@ def _write(draft: Draft, output: Path) -> None:
     write_whole(output, draft.text(output), 0o644)
 
 
-def _next_steps(draft: Draft, output: Path, *, has_broker: bool) -> Iterator[str]:
+def _next_steps(draft: FirstConfig, output: Path, *, has_broker: bool) -> Iterator[str]:
     config, folder = shlex.quote(str(output)), secrets_folder(output).absolute()
     yield f"    edged doctor {config}"
     if has_broker:

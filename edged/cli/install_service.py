@@ -15,15 +15,21 @@ from pathlib import Path
 import click
 
 import edged
-from edged.cli.own_command import own_command
-from edged.config.document import Entries, Scalar, parse
-from edged.config.mistakes import Mistake
+from edged.config.document import YamlMapping, YamlScalar, parse
+from edged.config.problems import ConfigProblem
 from edged.config.scalars import SWITCHES, folded
 from edged.config.text import read_text, readings_of_tabs
 from edged.config.variables import PLANTED, is_planted, secrets_folder
-from edged.daemon.service_unit import DEFAULT_CONFIG, DEVICE_GROUPS, Service, is_unedited, render
-from edged.errors import EdgedError
-from edged.whole_file import write_whole
+from edged.core.errors import EdgedError
+from edged.core.whole_file import write_whole
+from edged.tools.service_unit import (
+    DEFAULT_CONFIG,
+    DEVICE_GROUPS,
+    Service,
+    is_unedited,
+    own_command,
+    render,
+)
 
 UNIT_FOLDER = Path("/etc/systemd/system")
 UNIT_NAME = "edged.service"
@@ -131,11 +137,11 @@ def _has_web_page(config: Path) -> bool:
     """By its text, because the variables that loading needs may be the service's alone."""
     try:
         document = parse(readings_of_tabs(read_text(config))[0])
-    except Mistake:
+    except ConfigProblem:
         return False
-    entries = document.entries if isinstance(document, Entries) else []
+    entries = document.entries if isinstance(document, YamlMapping) else []
     web = next((entry.value for entry in entries if folded(entry.key.text) == "web"), None)
-    if isinstance(web, Scalar):
+    if isinstance(web, YamlScalar):
         return web.is_blank or SWITCHES.get(web.text.lower(), False)
     return web is not None
 
@@ -197,7 +203,7 @@ def _warnings(config: Path, needed: list[Path], credentials: dict[str, str]) -> 
         return
     try:
         text = re.sub(r"(?m)^\s*#.*", "", read_text(config))
-    except Mistake as mistake:
+    except ConfigProblem as mistake:
         yield str(mistake.report(config))
         return
     used = set(re.findall(rf"(?<!\$)\$\{{({VARIABLE_NAME})\}}", text))

@@ -3,35 +3,25 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
-# Any other command is the `command` of the module that has its name.
-COMMAND_PATHS = {
-    "arm": "edged.cli.arm:command",
-    "disarm": "edged.cli.disarm:command",
-    "reload": "edged.cli.reload:command",
-    "status": "edged.cli.status:command",
-    "import": "edged.cli.models.import_:command",
-}
-
 
 class LazyGroup(click.Group):
-    def __init__(self, *arguments: Any, package: str, names: Sequence[str], **options: Any) -> None:
+    def __init__(self, *arguments: Any, paths: Mapping[str, str], **options: Any) -> None:
+        """`paths` gives each command's `module:function` within `edged.cli`."""
         super().__init__(*arguments, **options)
-        self._package = package
-        self._names = names
+        self._paths = paths
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._names)
+        return list(self._paths)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._names:
+        if cmd_name not in self._paths:
             return None
-        own = f"{self._package}.{cmd_name.replace('-', '_')}:command"
-        command: click.Command = pkgutil.resolve_name(COMMAND_PATHS.get(cmd_name, own))
+        command: click.Command = pkgutil.resolve_name(f"edged.cli.{self._paths[cmd_name]}")
         # Or click would cut the sentence off at the end of the line.
         command.short_help = (command.help or "").split("\n\n")[0].split(". ")[0].rstrip(".")
         return command

@@ -10,38 +10,37 @@ from pathlib import Path
 import click
 
 from edged.cli.lazy_group import LazyGroup
-from edged.errors import EXIT_ERROR, EdgedError
+from edged.core.errors import EXIT_ERROR, EdgedError
 
-COMMANDS = (
-    "demo",
-    "init",
-    "doctor",
-    "run",
-    "replay",
-    "check",
-    "status",
-    "top",
-    "events",
-    "fleet",
-    "reload",
-    "arm",
-    "disarm",
-    "trust",
-    "test-alarm",
-    "graph",
-    "schema",
-    "eval",
-    "collect",
-    "train",
-    "models",
-    "install-service",
-)
+COMMANDS = {
+    "demo": "demo:command",
+    "init": "init:command",
+    "doctor": "doctor:command",
+    "run": "run:command",
+    "replay": "replay:command",
+    "check": "check:command",
+    "status": "control:status_command",
+    "top": "top:command",
+    "events": "events:command",
+    "fleet": "fleet:command",
+    "reload": "control:reload_command",
+    "arm": "control:arm_command",
+    "disarm": "control:disarm_command",
+    "trust": "control:trust_command",
+    "test-alarm": "test_alarm:command",
+    "graph": "check:graph_command",
+    "schema": "check:schema_command",
+    "eval": "eval:command",
+    "collect": "train:collect_command",
+    "train": "train:command",
+    "models": "models:command",
+    "install-service": "install_service:command",
+}
 
 
 @click.group(
     cls=LazyGroup,
-    package="edged.cli",
-    names=COMMANDS,
+    paths=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="edged")

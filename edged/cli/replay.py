@@ -11,19 +11,17 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from edged.cli import shared_options
-from edged.cli.moments import read_moment
-from edged.cli.recorder import Recorder
+from edged.cli import options
+from edged.cli.options import loader, read_moment, targets_argument
 from edged.cli.tables import print_table
-from edged.cli.targets import loader, targets_argument
-from edged.cli.trace import Trace
-from edged.daemon.camera_warnings import camera_warnings
-from edged.daemon.finished import Finished
+from edged.core.events import Event
+from edged.daemon.finished import FinishedFrame
+from edged.daemon.health import camera_warnings
 from edged.daemon.replay import has_schedules, in_replay_order, replay, require_files
-from edged.graph.events import Event
 from edged.outputs.terminal import describe, what_happened
 from edged.runtime.dispatcher import Dispatcher
-from edged.video.probe import probe_file
+from edged.tools.recorder import Recorder, Trace
+from edged.video.files import probe_file
 
 _DIRECTORY = click.Path(file_okay=False, path_type=Path)
 
@@ -56,7 +54,7 @@ _DIRECTORY = click.Path(file_okay=False, path_type=Path)
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write a timeline of every frame and stage, for ui.perfetto.dev.",
 )
-@shared_options.model_options
+@options.model_options
 def command(
     targets: tuple[str, ...],
     at: str | None,
@@ -92,7 +90,7 @@ def command(
             tqdm(total=frames or None, unit=" frames", disable=None, leave=False)
         )
 
-        def observe(frame: Finished) -> None:
+        def observe(frame: FinishedFrame) -> None:
             recorder.write(frame)
             if trace:
                 trace.write(frame)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from edged.cli import shared_options
-from edged.cli.targets import loader, targets_argument
+from edged.cli import options
+from edged.cli.options import loader, targets_argument
 from edged.config.load import LoadedConfig
-from edged.config.web import ANY_PORT, Web
+from edged.config.schema import ANY_PORT, Web
 from edged.daemon.state_dir import default_state_dir
 from edged.daemon.supervisor import run_daemon
 
@@ -17,8 +17,8 @@ from edged.daemon.supervisor import run_daemon
 @click.command("run")
 @targets_argument
 @click.option("--no-web", is_flag=True, help="Serve no web page.")
-@shared_options.state_dir_option
-@shared_options.model_options
+@options.state_dir_option
+@options.model_options
 def command(
     targets: tuple[str, ...],
     no_web: bool,

@@ -16,14 +16,13 @@ from typing import Any
 import click
 import psutil
 
-from edged.cli import shared_options
-from edged.cli.arm import in_words
-from edged.cli.status import verdict_lines
+from edged.cli import options
+from edged.cli.control import in_words, verdict_lines
 from edged.cli.tables import table_lines
+from edged.core.errors import EdgedError
+from edged.core.units import MB
 from edged.daemon.control import ask
-from edged.errors import EdgedError
 from edged.outputs.terminal import describe
-from edged.units import MB
 
 Status = dict[str, Any]
 
@@ -42,7 +41,7 @@ _HOME, _CLEAR_LINE, _CLEAR_REST = "\x1b[H", "\x1b[K", "\x1b[J"
     help="Seconds between updates.",
 )
 @click.option("--once", is_flag=True, help="Print one screen and end, as it does into a pipe.")
-@shared_options.state_dir_option
+@options.state_dir_option
 def command(interval: float, once: bool, state_dir: Path | None) -> None:
     """Watch the running daemon: cameras, stages, CPU, memory and the last events. q quits."""
     meter = _Meter(state_dir)

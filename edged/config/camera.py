@@ -1,14 +1,35 @@
 """The config of one camera."""
 
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Union
 
 from msgspec import Meta
 
-from edged.config.decoder import SOFTWARE
-from edged.config.gate import GateConfig
+from edged.config.problems import ConfigProblem, shown, suggest
 from edged.config.rules import Rule, rule_types
-from edged.config.sources import tls_address
-from edged.config.values import FilePath, Live, Polygon, Section
+from edged.config.sources import absolute_path, tls_address
+from edged.config.values import FilePath, Fraction, Live, Polygon, Section
+
+SOFTWARE = "software"
+AUTO = "auto"
+
+_LAUNCH = "gst-launch-1.0 -q {input}"
+PRESETS = {
+    "rkmpp": "ffmpeg -hwaccel rkmpp -hwaccel_output_format drm_prime -c:v {codec}_rkmpp {input} "
+    "-vf {select},scale_rkrga=w={width}:h={height}:format=nv12:force_original_aspect_ratio=0"
+    ":async_depth=0,hwdownload,format=nv12 {output}",
+    "mppvideodec": _LAUNCH + " ! mppvideodec ! video/x-raw,format=NV12 ! {output}",
+    "jetson": _LAUNCH + " ! nvv4l2decoder ! nvvidconv ! "
+    "video/x-raw,format=I420,width={width},height={height} ! {output}",
+    "vaapi": "ffmpeg -hwaccel vaapi -hwaccel_output_format vaapi {input} -vf {select},"
+    "scale_vaapi=w={width}:h={height}:format=nv12,hwdownload,format=nv12 {output}",
+    # These two decode in software, and are for trying the path out.
+    "ffmpeg": "ffmpeg {input} -vf {select} {output}",
+    "gstreamer": _LAUNCH + " ! avdec_{codec} max-threads=1 ! {output}",
+}
+NAMES = (SOFTWARE, AUTO, *PRESETS)
 
 AnyRule = Rule
 if not TYPE_CHECKING:  # mypy cannot follow a union that is made from a table
@@ -16,6 +37,55 @@ if not TYPE_CHECKING:  # mypy cannot follow a union that is made from a table
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Aspect = Literal["auto"] | Annotated[float, Meta(ge=0.2, le=5, extra={"unit": "aspect"})]
+
+
+class GateConfig(Section, frozen=True, kw_only=True):
+    """The config of a camera's gate."""
+
+    sensitivity: Fraction = 0.5
+    check_interval: Annotated[float, Meta(gt=0, le=86400, extra={"unit": "seconds"})] = 10.0
+    """How often the detector looks at a still scene."""
+    model: str | None = None
+    """A classifier's file, which makes this a learned gate."""
+    backend: str = AUTO
+    wake_on: list[str] = []
+    """The model's classes that call for the detector; by default all but its class for nothing."""
+    threshold: Fraction = 0.5
+    alone: bool = False
+    """Score still frames too, not only those that the pixel gate lets through."""
+
+    def unlearned(self) -> "GateConfig":
+        """The pixel gate's settings alone."""
+        return GateConfig(sensitivity=self.sensitivity, check_interval=self.check_interval)
+
+
+# A camera's `decoder`: the name of a preset, or a command like one of theirs.
+
+
+def is_pipeline(words: Sequence[str]) -> bool:
+    """Whether a command is GStreamer's rather than ffmpeg's."""
+    return "!" in words
+
+
+def normalise_decoder(written: str, folder: Path) -> str:
+    """A name in lower case, or a command whose program does not depend on the working folder."""
+    try:
+        words = shlex.split(written)
+    except ValueError:
+        raise ConfigProblem(
+            "a quote in the command is not closed, or it ends in a backslash"
+        ) from None
+    if len(words) <= 1:
+        if (name := "".join(words).lower()) in NAMES:
+            return name
+        raise ConfigProblem(f"{shown(written)} is not a decoder", suggest(name, NAMES))
+    if words[1:].count("{input}") != 1 or words.count("{output}") != 1 or "\0" in written:
+        raise ConfigProblem(
+            "a decoder's command needs the words {input} and {output}, once each",
+            f"For example: {PRESETS['ffmpeg']}",
+        )
+    program = absolute_path(words[0], folder) if "/" in words[0] else words[0]
+    return shlex.join([program, *words[1:]])
 
 
 class Camera(Section, frozen=True, kw_only=True):

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from edged.config.camera import Camera
-from edged.config.mistakes import Keys, Mistake, at, shown, suggest
-from edged.config.names import check_camera_name, check_name
-from edged.config.perception import DEFAULT_LABELS, MOTION_LABEL, ClassifierConfig
+from edged.config.models import DEFAULT_LABELS, MOTION_LABEL, ClassifierConfig
+from edged.config.problems import ConfigProblem, Keys, at, shown, suggest
 from edged.config.rules import Rule
 from edged.config.schema import Config
-from edged.config.values import Point
+from edged.config.values import Point, check_camera_name, check_name
 
 MIN_EXTENT = 1e-4
 """As a fraction of the picture: under one pixel of the largest picture allowed."""
@@ -31,10 +30,12 @@ def check(config: Config) -> None:
             check_camera_name(name)
             _check_camera(camera)
     if config.evidence.clips and not config.evidence.history:
-        raise Mistake("clips are kept in the history, which is off", keys=["evidence", "clips"])
+        raise ConfigProblem(
+            "clips are kept in the history, which is off", keys=["evidence", "clips"]
+        )
     for name, classifier in config.classifiers.items():
         if classifier.model.startswith("/") and not classifier.labels:
-            raise Mistake(
+            raise ConfigProblem(
                 "a classifier with a model of your own needs `labels`",
                 "Name the detections that it refines, such as `labels: [person]`.",
                 keys=["classifiers", name],
@@ -48,13 +49,13 @@ def check_labels(config: Config, known: Sequence[str]) -> None:
     known = [label.lower() for label in known]
     for keys, label in _labels(config):
         if label not in known and (label != MOTION_LABEL or keys[0] != "cameras"):
-            raise Mistake(
+            raise ConfigProblem(
                 f"the detector's model has no label {shown(label, 'like this')}",
                 _advice_on_label(label, known),
                 keys=keys,
             )
     if not set(config.tracked_labels).intersection(known):
-        raise Mistake(
+        raise ConfigProblem(
             "none of the model's labels is tracked, so nothing would ever be found",
             suggest("", known),
             keys=["detector", "labels"],
@@ -67,7 +68,7 @@ def check_attributes(config: Config, known: Mapping[str, Sequence[str]]) -> None
         for name, values in rule.attributes.items():
             for index, value in enumerate(values):
                 if name in answers and value.casefold() not in answers[name]:
-                    raise Mistake(
+                    raise ConfigProblem(
                         f"the classifier '{name}' never answers {shown(value, 'this')}",
                         suggest(value, known[name]),
                         keys=(*keys, "attributes", name, index),
@@ -112,16 +113,16 @@ def _labels(config: Config) -> Iterator[tuple[Keys, str]]:
 
 def _check_camera(camera: Camera) -> None:
     if camera.password and not camera.username:
-        raise Mistake("there is a password but no `username`", keys=["password"])
+        raise ConfigProblem("there is a password but no `username`", keys=["password"])
     if camera.clip_password and not camera.clip_username:
-        raise Mistake("there is a password but no `clip_username`", keys=["clip_password"])
+        raise ConfigProblem("there is a password but no `clip_username`", keys=["clip_password"])
     for index, mask in enumerate(camera.masks):
         with at("masks", index):
             _check_polygon(mask)
     names = [rule.name for rule in camera.rules]
     for index, name in enumerate(names):
         if names.index(name) < index:
-            raise Mistake(
+            raise ConfigProblem(
                 f"this camera already has a rule named {shown(name, 'like this')}",
                 "Events tell rules apart by name, so give each its own.",
                 keys=["rules", index, "name"],
@@ -136,19 +137,19 @@ def _check_rule(rule: Rule, config: Config) -> None:
     for side in ("height", "width"):
         least, most = getattr(rule, f"min_{side}"), getattr(rule, f"max_{side}")
         if least > most:
-            raise Mistake(
+            raise ConfigProblem(
                 f"{least:g} is above max_{side}, {most:g}, so nothing could match",
                 keys=[f"min_{side}"],
             )
     for name, values in rule.attributes.items():
         with at("attributes", name):
             if name not in config.classifiers:
-                raise Mistake(
+                raise ConfigProblem(
                     "no classifier gives this attribute",
                     suggest(name, config.classifiers) or "Add one under `classifiers`.",
                 )
             if not values:
-                raise Mistake("this cannot be empty")
+                raise ConfigProblem("this cannot be empty")
             if rule.if_no_attribute == "ignore":
                 _check_refined(rule.wanted_labels, config.classifiers[name])
 
@@ -157,7 +158,7 @@ def _check_refined(labels: Sequence[str], classifier: ClassifierConfig) -> None:
     for label in labels:
         # Without labels it is the built-in classifier, which says nothing about people.
         if label not in classifier.labels if classifier.labels else label == "person":
-            raise Mistake(
+            raise ConfigProblem(
                 f"{shown(label, 'a label')} never gets this attribute, so it could raise no alarm",
                 "Give that label a rule of its own, without `attributes`.",
             )
@@ -165,7 +166,7 @@ def _check_refined(labels: Sequence[str], classifier: ClassifierConfig) -> None:
 
 def _check_line(points: Sequence[Point]) -> None:
     if all(math.dist(points[0], point) < MIN_EXTENT for point in points):
-        raise Mistake("the line has no length: its points are all the same")
+        raise ConfigProblem("the line has no length: its points are all the same")
 
 
 def _check_polygon(points: Sequence[Point]) -> None:
@@ -173,9 +174,9 @@ def _check_polygon(points: Sequence[Point]) -> None:
     x1, y1 = max(points, key=lambda point: math.dist(points[0], point))
     largest_cross = max(abs((x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)) for x, y in points)
     if largest_cross <= MIN_EXTENT * math.hypot(x1 - x0, y1 - y0):
-        raise Mistake("the polygon has no area: its points lie on one straight line")
+        raise ConfigProblem("the polygon has no area: its points lie on one straight line")
     if crossing := _crossing_edges(points):
-        raise Mistake(
+        raise ConfigProblem(
             f"the polygon crosses itself: its edges from points {crossing[0] + 1} "
             f"and {crossing[1] + 1} meet",
             "List the corners in the order in which you would walk round them.",

@@ -13,9 +13,8 @@ from typing import Any
 
 import yaml
 
-from edged.config.mistakes import Mistake, is_safe_to_show
+from edged.config.problems import ConfigProblem, is_safe_to_show
 from edged.config.secrets import is_secret_key
-from edged.config.syntax import QUOTE_IT, syntax_problem
 from edged.config.text import UNREADABLE
 
 MAX_DEPTH = 32
@@ -30,9 +29,23 @@ _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HIDDEN_VARIABLE = re.compile("\\$\ue000(\\w+)\ue001")
 
+QUOTE_IT = "If it is part of a value, such as a password, put the whole value in 'single quotes'."
+
+_SYNTAX_ADVICE = {
+    "mapping values": "Check the indentation of this line, and that the line above has a space "
+    "after its colon. A value that holds ': ' needs 'single quotes'.",
+    "expected ':'": "Write `key: value`, with a space after the colon.",
+    "flow": "Look for a missing comma or closing bracket. Inside brackets, a value that holds any "
+    "of , [ ] { } needs 'single quotes'.",
+    "escape": "Use 'single quotes' around a value that holds a backslash.",
+    "quoted scalar": "Look for a missing closing quote.",
+    "block": "Check the indentation: the keys of one section start in the same column. A value "
+    "that starts with punctuation needs 'single quotes'.",
+}
+
 
 @dataclass(frozen=True, slots=True)
-class Scalar:
+class YamlScalar:
     line: int
     text: str
     quoted: bool = False
@@ -47,26 +60,26 @@ class Scalar:
 
 
 @dataclass(frozen=True, slots=True)
-class Items:
+class YamlList:
     line: int
     items: list[Node]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    key: Scalar
+class YamlEntry:
+    key: YamlScalar
     value: Node
     merged: bool = False
     """It came through `<<`, and gives way to an earlier entry with the same key."""
 
 
 @dataclass(frozen=True, slots=True)
-class Entries:
+class YamlMapping:
     line: int
-    entries: list[Entry]
+    entries: list[YamlEntry]
 
 
-Node = Scalar | Items | Entries
+Node = YamlScalar | YamlList | YamlMapping
 
 
 def parse(text: str) -> Node:
@@ -75,10 +88,10 @@ def parse(text: str) -> Node:
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in (error.problem or "") and error.problem_mark:
             # Some builds of the parser have a limit too, and reach it while they look ahead.
-            raise Mistake(_TOO_DEEP, line=error.problem_mark.line + 1) from None
+            raise ConfigProblem(_TOO_DEEP, line=error.problem_mark.line + 1) from None
         raise syntax_problem(error, text) from None
     except (yaml.YAMLError, UnicodeError):
-        raise Mistake("a value holds a character that is not text") from None
+        raise ConfigProblem("a value holds a character that is not text") from None
 
 
 def events(text: str) -> Iterator[Any]:
@@ -104,12 +117,12 @@ class _Builder:
         nodes = (
             self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)
         )
-        filled = (node for node in nodes if not (isinstance(node, Scalar) and node.is_null))
+        filled = (node for node in nodes if not (isinstance(node, YamlScalar) and node.is_null))
         first, second = next(filled, None), next(filled, None)
         if first is None:
-            raise Mistake("the config is empty", "It needs `cameras`, each with a `source`.")
+            raise ConfigProblem("the config is empty", "It needs `cameras`, each with a `source`.")
         if second is not None:
-            raise Mistake(
+            raise ConfigProblem(
                 "a second YAML document starts here", "Remove the `---` above it.", line=second.line
             )
         return first
@@ -121,7 +134,7 @@ class _Builder:
         if event.tag and not re.fullmatch(
             "tag:yaml.org,2002:(str|int|float|bool|map|seq)", event.tag
         ):
-            raise Mistake(
+            raise ConfigProblem(
                 "YAML tags, which start with !, are not supported",
                 f"${{NAME}} gives a secret from the environment. {QUOTE_IT}",
                 line=line,
@@ -139,15 +152,15 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             return self._scalar(event, line)
         if isinstance(event, yaml.MappingStartEvent):
-            return Entries(line, self._entries(depth + 1))
+            return YamlMapping(line, self._entries(depth + 1))
         items: list[Node] = []
         try:
             for child in self._children():
                 items.append(self._node(child, depth + 1))
-        except Mistake as problem:
+        except ConfigProblem as problem:
             problem.keys = (len(items), *problem.keys)
             raise
-        return Items(line, items)
+        return YamlList(line, items)
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -155,7 +168,7 @@ class _Builder:
 
     def _alias(self, anchor: str, line: int, depth: int) -> Node:
         if anchor not in self._anchors:
-            raise Mistake(
+            raise ConfigProblem(
                 "* starts an alias, but no anchor (&name) of that name ends above it",
                 QUOTE_IT,
                 line=line,
@@ -164,24 +177,24 @@ class _Builder:
         self._count(values, depth + height, line)
         return node
 
-    def _scalar(self, event: Any, line: int) -> Scalar:
+    def _scalar(self, event: Any, line: int) -> YamlScalar:
         text = value_of(event)
         if len(text) > MAX_VALUE_LENGTH:
-            raise Mistake(f"a value is longer than {MAX_VALUE_LENGTH} characters", line=line)
+            raise ConfigProblem(f"a value is longer than {MAX_VALUE_LENGTH} characters", line=line)
         if UNREADABLE in text:
-            raise Mistake("this line is not in UTF-8", "Save the file as UTF-8.", line=line)
+            raise ConfigProblem("this line is not in UTF-8", "Save the file as UTF-8.", line=line)
         if event.anchor and not text and not event.style:
-            raise Mistake("& starts an anchor, but no value follows it", QUOTE_IT, line=line)
+            raise ConfigProblem("& starts an anchor, but no value follows it", QUOTE_IT, line=line)
         self._count(len(text) // CHARACTERS_PER_VALUE, 0, line)
-        return Scalar(line, text, quoted=bool(event.style) or str(event.tag).endswith(":str"))
+        return YamlScalar(line, text, quoted=bool(event.style) or str(event.tag).endswith(":str"))
 
-    def _entries(self, depth: int) -> list[Entry]:
-        own: list[Entry] = []
-        merged: list[Entry] = []
+    def _entries(self, depth: int) -> list[YamlEntry]:
+        own: list[YamlEntry] = []
+        merged: list[YamlEntry] = []
         for key_event in self._children():
             key = self._node(key_event, depth)
-            if not isinstance(key, Scalar):
-                raise Mistake(
+            if not isinstance(key, YamlScalar):
+                raise ConfigProblem(
                     "a key must be a word, not a list or mapping", QUOTE_IT, line=key.line
                 )
             value_event = next(self._events)
@@ -190,47 +203,63 @@ class _Builder:
             if key.text == "<<" and not key.quoted:
                 merged += _merged_entries(value, key.line)
             else:
-                own.append(Entry(key, value))
+                own.append(YamlEntry(key, value))
         return own + merged
 
-    def _value_of(self, key: Scalar, event: Any, depth: int) -> Node:
+    def _value_of(self, key: YamlScalar, event: Any, depth: int) -> Node:
         try:
             return self._node(event, depth)
-        except Mistake as problem:
+        except ConfigProblem as problem:
             inner = () if is_secret_key(key.text) else problem.keys
             problem.keys = (key.text, *inner) if is_safe_to_show(key.text) else ()
             raise
 
-    def _check_whole(self, key: Scalar, key_event: Any, value_event: Any) -> None:
+    def _check_whole(self, key: YamlScalar, key_event: Any, value_event: Any) -> None:
         """Catch a value that YAML's punctuation has cut short, without showing the piece."""
         if not isinstance(value_event, yaml.ScalarEvent) or value_event.value or value_event.style:
             return
         end = key_event.end_mark
         after_key = self._lines[end.line][end.column : end.column + MAX_VALUE_LENGTH].lstrip()
         if not after_key.startswith(":"):
-            raise Mistake(
+            raise ConfigProblem(
                 "inside { }, something is not of the form `key: value`",
                 "Put a space after each colon, [ ] around a list, and 'single quotes' around a "
                 "value that holds a comma.",
                 line=key.line,
             )
         if is_secret_key(key.text) and re.match(r":\s+#\S", after_key):
-            raise Mistake("# starts a comment", QUOTE_IT, keys=[key.text], line=key.line)
+            raise ConfigProblem("# starts a comment", QUOTE_IT, keys=[key.text], line=key.line)
 
     def _count(self, values: int, depth: int, line: int) -> None:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise Mistake(_TOO_DEEP, line=line)
+            raise ConfigProblem(_TOO_DEEP, line=line)
         if self._values > MAX_VALUES:
-            raise Mistake(
+            raise ConfigProblem(
                 f"with its aliases expanded, the config has more than {MAX_VALUES:,} values",
                 line=line,
             )
 
 
-def _merged_entries(value: Node, line: int) -> Iterator[Entry]:
-    for source in value.items if isinstance(value, Items) else [value]:
-        if not isinstance(source, Entries):
-            raise Mistake("<< merges mappings only", "Write `<<: *name`.", line=line)
-        yield from (Entry(entry.key, entry.value, merged=True) for entry in source.entries)
+def _merged_entries(value: Node, line: int) -> Iterator[YamlEntry]:
+    for source in value.items if isinstance(value, YamlList) else [value]:
+        if not isinstance(source, YamlMapping):
+            raise ConfigProblem("<< merges mappings only", "Write `<<: *name`.", line=line)
+        yield from (YamlEntry(entry.key, entry.value, merged=True) for entry in source.entries)
+
+
+def syntax_problem(error: yaml.MarkedYAMLError, text: str) -> ConfigProblem:
+    """YAML syntax errors, with advice and without the line itself.
+
+    PyYAML's own message quotes the line, password and all; keep only its fixed words.
+    """
+    problem = re.sub(r",? but (found|got) .*|(?<=character) ['\"].*['\"]", "", error.problem or "")
+    cause = f"{problem} {error.context or ''}".strip()
+    advice = next((advice for cue, advice in _SYNTAX_ADVICE.items() if cue in cause), QUOTE_IT)
+    began, noticed = error.context_mark, error.problem_mark
+    mark = began if began and "scanning" in cause else noticed
+    if began and "flow" in cause:
+        cause += f" that starts on line {began.line + 1}"
+    line = min(mark.line + 1, text.rstrip().count("\n") + 1) if mark else None
+    return ConfigProblem(f"this is not valid YAML: {cause}", advice, line=line)

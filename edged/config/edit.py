@@ -15,40 +15,40 @@ import yaml
 from msgspec.structs import replace
 
 from edged.config.camera import Camera
-from edged.config.document import Items
-from edged.config.flow import to_yaml
+from edged.config.document import YamlList
 from edged.config.load import LoadedConfig, load_bytes, load_config, load_text
-from edged.config.mistakes import Keys, Mistake
+from edged.config.problems import ConfigProblem, Keys
 from edged.config.schema import Config
-from edged.config.surgery import YamlEditor
 from edged.config.text import MAX_FILE_BYTES, as_typed, plain_text, read_bytes, readings_of_tabs
 from edged.config.variables import secrets_beside
-from edged.errors import ConfigError, EdgedError
-from edged.whole_file import open_whole
+from edged.config.yaml_editor import YamlEditor
+from edged.config.yaml_writer import to_yaml
+from edged.core.errors import ConfigError, EdgedError
+from edged.core.whole_file import open_whole
 
 
 class ChangedMeanwhileError(EdgedError):
     """The file is no longer the one that the drawing was read from."""
 
 
-class Drawing(msgspec.Struct, forbid_unknown_fields=True):
+class CameraEdit(msgspec.Struct, forbid_unknown_fields=True):
     rules: list[dict[str, Any]]
     """With the keys of the config. Those that have their default may be left out."""
     masks: list[Any]
     revision: str = ""
 
 
-def drawing_of(camera: Camera) -> Drawing:
+def drawing_of(camera: Camera) -> CameraEdit:
     masks = [[list(point) for point in mask] for mask in camera.masks]
-    return Drawing([_without_defaults(rule) for rule in camera.rules], masks)
+    return CameraEdit([_without_defaults(rule) for rule in camera.rules], masks)
 
 
-def read_drawing(path: Path, camera: str) -> Drawing:
+def read_drawing(path: Path, camera: str) -> CameraEdit:
     revision, loaded = _read(path, camera)
     return replace(drawing_of(loaded.config.cameras[camera]), revision=revision)
 
 
-def drawing_as_yaml(drawing: Drawing) -> str:
+def drawing_as_yaml(drawing: CameraEdit) -> str:
     """To copy into a config, for a daemon that has no file."""
     drawing = _checked(drawing, None)
     editor = YamlEditor("rules: []\n")
@@ -59,8 +59,8 @@ def drawing_as_yaml(drawing: Drawing) -> str:
 
 
 def save_drawing(
-    path: Path, camera: str, drawing: Drawing, check: Callable[[LoadedConfig], object]
-) -> Drawing:
+    path: Path, camera: str, drawing: CameraEdit, check: Callable[[LoadedConfig], object]
+) -> CameraEdit:
     """`check` sees the new config before it is written, and raises to refuse it."""
     revision, before = _read(path, camera)
     _check_unchanged(path, drawing.revision, revision)
@@ -97,7 +97,7 @@ def _check_unchanged(path: Path, then: str, now: str) -> None:
         raise ChangedMeanwhileError(f"{path} has changed since it was read; start again from it")
 
 
-def _checked(drawing: Drawing, within: LoadedConfig | None) -> Drawing:
+def _checked(drawing: CameraEdit, within: LoadedConfig | None) -> CameraEdit:
     """The drawing in its one clean form, by way of a config that holds little else."""
     camera = {"source": "file", "rules": drawing.rules, "masks": drawing.masks}
     config: dict[str, Any] = {"cameras": {"camera": camera}}
@@ -106,11 +106,11 @@ def _checked(drawing: Drawing, within: LoadedConfig | None) -> Drawing:
     try:
         text = to_yaml(config, as_json=True)
         if len(text) > MAX_FILE_BYTES:
-            raise Mistake("the drawing is too large")
+            raise ConfigProblem("the drawing is too large")
         return drawing_of(load_text(text, Path("drawing")).config.cameras["camera"])
     except RecursionError:
         raise ConfigError("the drawing is nested too deeply") from None
-    except Mistake as problem:
+    except ConfigProblem as problem:
         problem.keys, problem.line = problem.keys[2:], None
         raise problem.report(None) from None
 
@@ -120,7 +120,7 @@ def _edited(
 ) -> tuple[bytes, LoadedConfig]:
     """The new bytes are read back, so a YAML that defeats the edit is refused and never spoilt."""
     # A camera's name may be a variable.
-    with secrets_beside(path), contextlib.suppress(Mistake, yaml.YAMLError, UnicodeError):
+    with secrets_beside(path), contextlib.suppress(ConfigProblem, yaml.YAMLError, UnicodeError):
         content = read_bytes(path)
         encoding = json.detect_encoding(content)
         original = content.decode(encoding, "surrogateescape")  # comments may hold any bytes
@@ -139,7 +139,7 @@ def _edited(
     )
 
 
-def _unordered(drawing: Drawing) -> tuple[dict[str, Any], list[Any]]:
+def _unordered(drawing: CameraEdit) -> tuple[dict[str, Any], list[Any]]:
     return {rule["name"]: rule for rule in drawing.rules}, sorted(drawing.masks)
 
 
@@ -154,7 +154,7 @@ def _edit_list(editor: YamlEditor, keys: Keys, old: list[Any], new: list[Any]) -
         editor.set(keys, new)
         return
     written = editor.written(keys)
-    if not isinstance(written, Items) or len(written.items) != len(old):
+    if not isinstance(written, YamlList) or len(written.items) != len(old):
         editor.set(keys, [written])  # its only item stood for the list
     for item in added:
         editor.append(keys, item)
@@ -209,7 +209,7 @@ def _without_defaults(section: msgspec.Struct) -> dict[str, Any]:
 
 
 def _loads(text: str, path: Path) -> bool:
-    with contextlib.suppress(Mistake):
+    with contextlib.suppress(ConfigProblem):
         return bool(load_bytes(text.encode(errors="replace"), path))
     return False
 

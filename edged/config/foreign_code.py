@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from edged.config import decoder
-from edged.config.chain import model_steps
+from edged.config.camera import NAMES, SOFTWARE
 from edged.config.load import LoadedConfig
-from edged.config.mistakes import Keys, Mistake
+from edged.config.normalise import model_steps
+from edged.config.problems import ConfigProblem, Keys
 from edged.config.schema import Config
 
 MODULE_SUFFIXES = (".py", ".pyc", ".so")
@@ -34,7 +34,7 @@ class ForeignCode(NamedTuple):
         return f"this names code, which root does not run while others can write {self.writable}"
 
     def __str__(self) -> str:
-        return str(Mistake(self.reason, keys=self.keys).report(None))
+        return str(ConfigProblem(self.reason, keys=self.keys).report(None))
 
 
 def foreign_code(loaded: LoadedConfig) -> list[ForeignCode]:
@@ -61,7 +61,7 @@ def without_foreign_code(loaded: LoadedConfig) -> LoadedConfig:
             loaded = loaded.replace(graph=None, subgraphs={}, stages={})
         elif code.keys[-1] == "decoder":
             cameras, name = loaded.config.cameras, str(code.keys[1])
-            plain = replace(cameras[name], decoder=decoder.SOFTWARE)
+            plain = replace(cameras[name], decoder=SOFTWARE)
             loaded = loaded.replace(cameras=cameras | {name: plain})
     return loaded
 
@@ -82,7 +82,7 @@ def _code(config: Config, folder: Path) -> Iterator[tuple[Keys, list[Path]]]:
                 package = stage.partition(":")[0].partition(".")[0]
                 yield (*keys, name, "stage"), _modules(folder, package)
     for name, camera in config.cameras.items():
-        if camera.decoder not in decoder.NAMES:
+        if camera.decoder not in NAMES:
             program = shlex.split(camera.decoder)[0]
             yield ("cameras", name, "decoder"), [Path(program)] if "/" in program else []
     for place, section in model_steps(config):

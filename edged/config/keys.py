@@ -5,8 +5,8 @@ from itertools import takewhile
 
 from msgspec import inspect as types
 
-from edged.config.document import Entries, Entry, Scalar
-from edged.config.mistakes import Keys, Mistake, shown, suggest
+from edged.config.document import YamlEntry, YamlMapping, YamlScalar
+from edged.config.problems import ConfigProblem, Keys, shown, suggest
 from edged.config.scalars import folded
 from edged.config.schema import Config
 
@@ -34,8 +34,8 @@ _USUALLY_MEANT = {
 
 
 def own_entries(
-    node: Entries, name_of: Callable[[str], str], keys: Keys
-) -> Iterator[tuple[str, Entry]]:
+    node: YamlMapping, name_of: Callable[[str], str], keys: Keys
+) -> Iterator[tuple[str, YamlEntry]]:
     """A mapping's entries by name, less the merged ones that it overrides."""
     first_lines: dict[str, int] = {}
     for entry in node.entries:
@@ -44,7 +44,7 @@ def own_entries(
             first_lines[name] = entry.key.line
             yield name, entry
         elif not entry.merged:
-            raise Mistake(
+            raise ConfigProblem(
                 f"{shown(entry.key.text, 'this key')} is given twice, "
                 f"on lines {first_lines[name]} and {entry.key.line}",
                 "Keep one of the two, or join what is under them.",
@@ -53,7 +53,7 @@ def own_entries(
             )
 
 
-def unknown_key(key: Scalar, section: types.StructType, keys: Keys) -> Mistake:
+def unknown_key(key: YamlScalar, section: types.StructType, keys: Keys) -> ConfigProblem:
     known = [field.encode_name for field in section.fields]
     name = folded(key.text)
     places, rule_types = _homes(name)
@@ -67,7 +67,7 @@ def unknown_key(key: Scalar, section: types.StructType, keys: Keys) -> Mistake:
     else:
         suggestion = suggest(key.text, known)
     message = f"unknown key {shown(key.text, '')}".strip()
-    return Mistake(message, suggestion, keys=keys, line=key.line)
+    return ConfigProblem(message, suggestion, keys=keys, line=key.line)
 
 
 def _homes(name: str) -> tuple[list[tuple[str, ...]], list[str]]:

@@ -11,18 +11,18 @@ import msgspec
 
 from edged.config import checks
 from edged.config.camera import Camera
-from edged.config.convert import Converter
+from edged.config.convert import SchemaReader
 from edged.config.document import parse
-from edged.config.mistakes import Keys, Mistake
-from edged.config.names import names_for
+from edged.config.normalise import normalise, normalise_detector
+from edged.config.problems import ConfigProblem, Keys
 from edged.config.schema import CONFIG_VERSION, MAX_CAMERAS, Config
 from edged.config.secrets import redact
 from edged.config.small_file import check_version
 from edged.config.sources import read_source, split_login
 from edged.config.text import decode, read_bytes, readings_of_tabs
-from edged.config.tidy import tidy, tidy_detector
+from edged.config.values import names_for
 from edged.config.variables import secrets_beside
-from edged.errors import ConfigError
+from edged.core.errors import ConfigError
 
 _INDENT_WITH_SPACES = "The file is indented with tabs, whose width is unknown: use spaces."
 
@@ -39,7 +39,7 @@ class LoadedConfig:
         self, keys: Sequence[str | int], message: str, suggestion: str | None = None
     ) -> ConfigError:
         """An error at `keys`, or at the nearest key above them that is in the file."""
-        problem = Mistake(message, suggestion and redact(suggestion), keys=keys)
+        problem = ConfigProblem(message, suggestion and redact(suggestion), keys=keys)
         return _located(problem, self.lines).report(self.path)
 
     def check_labels(self, known: Sequence[str] | None) -> None:
@@ -57,8 +57,8 @@ class LoadedConfig:
         """A copy with top-level fields overridden, as by the command line."""
         if "detector" in fields:
             try:
-                fields["detector"] = tidy_detector(fields["detector"], Path.cwd())
-            except Mistake as problem:
+                fields["detector"] = normalise_detector(fields["detector"], Path.cwd())
+            except ConfigProblem as problem:
                 raise problem.report(None) from None
         return LoadedConfig(msgspec.structs.replace(self.config, **fields), self.path, self.lines)
 
@@ -66,7 +66,7 @@ class LoadedConfig:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except Mistake as problem:
+        except ConfigProblem as problem:
             raise _located(problem, self.lines).report(self.path) from None
 
 
@@ -75,7 +75,7 @@ def load_config(path: Path) -> LoadedConfig:
         raise ConfigError("this takes a config file, not a URL\n  `edged init URL` writes one.")
     try:
         return load_bytes(read_bytes(path), path)
-    except Mistake as problem:
+    except ConfigProblem as problem:
         raise problem.report(path) from None
 
 
@@ -87,7 +87,7 @@ def config_for_sources(sources: Sequence[str]) -> LoadedConfig:
     for number, written in enumerate(sources, start=1):
         try:
             source, username, password = split_login(read_source(written, Path.cwd()))
-        except Mistake as problem:
+        except ConfigProblem as problem:
             problem.keys = (f"source {number}",)
             raise problem.report(None) from None
         cameras.append(Camera(source=source, username=username, password=password))
@@ -101,13 +101,13 @@ def load_bytes(content: bytes, path: Path) -> LoadedConfig:
     for text in readings_of_tabs(decode(content)):
         try:
             loaded.append(load_text(text, path))
-        except Mistake as problem:
+        except ConfigProblem as problem:
             problems.append(problem)
     if not loaded:
         # The reading that got past the syntax, and furthest, is the likeliest to be the one meant.
         raise max(problems, key=lambda problem: (bool(problem.keys), problem.line or 0))
     if any(other != loaded[0] for other in loaded):
-        raise Mistake("the indentation can be read in two ways", _INDENT_WITH_SPACES)
+        raise ConfigProblem("the indentation can be read in two ways", _INDENT_WITH_SPACES)
     return loaded[0]
 
 
@@ -115,17 +115,17 @@ def load_text(text: str, path: Path) -> LoadedConfig:
     folder = path.absolute().parent
     document = parse(text)
     check_version(document, CONFIG_VERSION)
-    converter = Converter(folder)
+    converter = SchemaReader(folder)
     try:
         with secrets_beside(path):
-            config = tidy(converter.convert(document, Config), folder)
+            config = normalise(converter.convert(document, Config), folder)
         checks.check(config)
-    except Mistake as problem:
+    except ConfigProblem as problem:
         raise _located(problem, converter.lines) from None
     return LoadedConfig(config, path, converter.lines)
 
 
-def _located(problem: Mistake, lines: Mapping[Keys, int]) -> Mistake:
+def _located(problem: ConfigProblem, lines: Mapping[Keys, int]) -> ConfigProblem:
     keys = problem.keys
     nearest_first = (keys[:length] for length in range(len(keys), 0, -1))
     problem.line = problem.line or next((lines[key] for key in nearest_first if key in lines), None)

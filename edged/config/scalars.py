@@ -1,15 +1,19 @@
 """Numbers, switches, durations, sizes, shapes, days and hours, as people write them."""
 
+import contextlib
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
 from fractions import Fraction
 from functools import lru_cache
+from pathlib import Path
 from typing import TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from edged.config.mistakes import Mistake, shown, suggest
+from edged.config.problems import ConfigProblem, shown, suggest
 
 Choice = TypeVar("Choice")
 
@@ -43,7 +47,9 @@ def read_number(text: str) -> float:
         plain = plain.replace(",", ".")
     if _NUMBER.fullmatch(plain) and math.isfinite(float(plain)):
         return float(plain)
-    raise Mistake(f"{shown(text)} is not a number", "Write digits alone, such as 1500 or 2.5.")
+    raise ConfigProblem(
+        f"{shown(text)} is not a number", "Write digits alone, such as 1500 or 2.5."
+    )
 
 
 def read_fraction(text: str) -> float:
@@ -53,14 +59,14 @@ def read_fraction(text: str) -> float:
 def read_integer(text: str) -> int:
     number = read_number(text)
     if not number.is_integer():
-        raise Mistake(f"{shown(text)} is not a whole number")
+        raise ConfigProblem(f"{shown(text)} is not a whole number")
     return int(number)
 
 
 def read_switch(text: str) -> bool:
     switch = {**SWITCHES, "1": True, "0": False}.get(_plain(text))
     if switch is None:
-        raise Mistake(f"{shown(text)} is neither true nor false")
+        raise ConfigProblem(f"{shown(text)} is neither true nor false")
     return switch
 
 
@@ -73,7 +79,7 @@ def read_choice(text: str, choices: Sequence[Choice]) -> Choice:
     for choice in choices:
         if folded(str(choice)) == wanted:
             return choice
-    raise Mistake(f"{shown(text)} is not one of: {', '.join(map(str, choices))}")
+    raise ConfigProblem(f"{shown(text)} is not one of: {', '.join(map(str, choices))}")
 
 
 def read_seconds(text: str) -> float:
@@ -84,8 +90,8 @@ def read_seconds(text: str) -> float:
             return float(sum(read_number(amount) * _UNIT_SECONDS[unit] for amount, unit in parts))
     try:
         return read_number(text)
-    except Mistake:
-        raise Mistake(
+    except ConfigProblem:
+        raise ConfigProblem(
             f"{shown(text)} is not a duration", "Write seconds, or a unit: 20, 20s, 5m, 1h30m."
         ) from None
 
@@ -93,7 +99,7 @@ def read_seconds(text: str) -> float:
 def split_size(text: str) -> list[str]:
     sides = re.split(" ?[x*\N{MULTIPLICATION SIGN}] ?", _plain(text))
     if len(sides) != 2:
-        raise Mistake(f"{shown(text)} is not a size", "Write width and height: 1920x1080.")
+        raise ConfigProblem(f"{shown(text)} is not a size", "Write width and height: 1920x1080.")
     return sides
 
 
@@ -101,14 +107,16 @@ def read_aspect(text: str) -> float:
     """`16:9`, `16/9`, `16x9` or `1.78`, as width over height."""
     try:
         sides = list(map(read_number, re.split(" ?[:/x*\N{MULTIPLICATION SIGN}] ?", _plain(text))))
-    except Mistake:
+    except ConfigProblem:
         sides = []
     if len(sides) not in (1, 2) or min(sides) <= 0:
-        raise Mistake(f"{shown(text)} is not a shape", 'Write width and height, "16:9", or auto.')
+        raise ConfigProblem(
+            f"{shown(text)} is not a shape", 'Write width and height, "16:9", or auto.'
+        )
     if len(sides) == 2:
         return sides[0] / sides[1]
     if sides[0] > 60 and sides[0].is_integer():  # YAML 1.1 reads 16:9 as 16 * 60 + 9
-        raise Mistake(
+        raise ConfigProblem(
             f"{shown(text)} is not a shape",
             'Write width and height in quotes, "16:9". Without them, a program that rewrites '
             "this file can turn 16:9 into 969.",
@@ -123,7 +131,7 @@ def read_date(text: str) -> date:
             return date(*map(int, parts.groups()))
         except ValueError:
             pass
-    raise Mistake(f"{shown(text)} is not a date", "Write year, month and day: 2030-12-25.")
+    raise ConfigProblem(f"{shown(text)} is not a date", "Write year, month and day: 2030-12-25.")
 
 
 def read_days(text: str) -> list[str]:
@@ -140,10 +148,10 @@ def read_hours(text: str) -> str:
     minutes = [_minute_of_day(end) for end in ends]
     # In `9-5pm`, only a guess would put the 9 in the morning.
     if len(ends) != 2 or None in minutes or ends[0].endswith("m") != ends[1].endswith("m"):
-        raise Mistake(f"{shown(text)} is not a span of hours", "Write it as 22:00-06:00.")
+        raise ConfigProblem(f"{shown(text)} is not a span of hours", "Write it as 22:00-06:00.")
     start, end = (minute or 0 for minute in minutes)
     if all(map(str.isdecimal, ends)) and 0 < end < start <= 12 * 60:
-        raise Mistake(
+        raise ConfigProblem(
             f"{shown(text)} could end in the afternoon or on the next morning",
             "Use the 24-hour clock, with minutes: 09:00-17:00.",
         )
@@ -172,7 +180,7 @@ def _day_number(word: str) -> int:
     for number, day in enumerate(DAYS):
         if len(word) >= 2 and f"{day}s".startswith(word):
             return number
-    raise Mistake(f"{shown(word)} is not a day", suggest(word, [*DAYS, *_DAY_GROUPS]))
+    raise ConfigProblem(f"{shown(word)} is not a day", suggest(word, [*DAYS, *_DAY_GROUPS]))
 
 
 def _minute_of_day(text: str) -> int | None:
@@ -183,3 +191,28 @@ def _minute_of_day(text: str) -> int | None:
     if time[3]:
         return (hour % 12 + 12 * (time[3] == "pm")) * 60 + minute if 1 <= hour <= 12 else None
     return hour * 60 + minute if (hour, minute) <= (24, 0) else None
+
+
+# Times for people: in the config's `timezone`, or with none in the system's.
+
+
+def zone_of(name: str | None) -> ZoneInfo | None:
+    """None is the system's, as `datetime` has it."""
+    return ZoneInfo(name) if name else None
+
+
+def written(moment: datetime, zone: str | None, pattern: str) -> str:
+    """The zone's name follows where this terminal's own clock would read otherwise."""
+    local = moment.astimezone(zone_of(zone))
+    is_foreign = local.utcoffset() != moment.astimezone().utcoffset()
+    return local.strftime(pattern + " %Z" * is_foreign)
+
+
+def system_zone_name() -> str | None:
+    """Its IANA name, if it has one."""
+    place = os.environ.get("TZ", "").removeprefix(":") or "/etc/localtime"
+    if place.startswith("/"):
+        place = str(Path(place).resolve()).rpartition("zoneinfo/")[2]
+    with contextlib.suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(place).key
+    return None

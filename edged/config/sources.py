@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from edged.config.mistakes import Mistake, shown, suggest
+from edged.config.problems import ConfigProblem, shown, suggest
 from edged.config.variables import expand
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps")
@@ -47,9 +47,9 @@ def absolute_path(text: str, folder: Path) -> str:
     if file_url := re.fullmatch("file://(?:localhost(?=/))?(.*)", text, re.IGNORECASE):
         text = unquote(file_url[1])
     if re.search("[\0-\x1f]", text):
-        raise Mistake("a path cannot hold a line break or another control character")
+        raise ConfigProblem("a path cannot hold a line break or another control character")
     if re.match(r"[A-Za-z]:\\", text):
-        raise Mistake("this is a Windows path", "Give the file's path on this machine.")
+        raise ConfigProblem("this is a Windows path", "Give the file's path on this machine.")
     path = folder / os.path.expanduser(text)  # noqa: PTH111  (Path's raises for an unknown ~user)
     # A link keeps its name: /dev/v4l/by-id/... outlives the /dev/videoN that it points to.
     return str(path.parent.resolve() / path.name if ".." in path.parts else path)
@@ -66,7 +66,9 @@ def read_source(written: str, folder: Path, *, variables: bool = True) -> str:
         return _file(expand(written) if variables else written, folder)
     scheme, rest = url[1].lower(), url[2]
     if scheme not in SCHEMES:
-        raise Mistake(f"{shown(scheme)} is not a kind of URL for video", suggest(scheme, SCHEMES))
+        raise ConfigProblem(
+            f"{shown(scheme)} is not a kind of URL for video", suggest(scheme, SCHEMES)
+        )
     # While the URL is taken apart, a variable stands for a host, a port or part of a login alike.
     outline = re.sub(r"\$\{[\w.-]+\}", lambda name: "0" * len(name[0]), rest)
     start = _address_start(outline if variables else rest)
@@ -86,10 +88,12 @@ def split_login(source: str) -> tuple[str, str | None, str | None]:
 
 def _file(text: str, folder: Path) -> str:
     if not text:
-        raise Mistake("the source is empty", "Give a URL, a device such as /dev/video0, or a file.")
+        raise ConfigProblem(
+            "the source is empty", "Give a URL, a device such as /dev/video0, or a file."
+        )
     mistyped = rf"({'|'.join(SCHEMES)})(:|;?//)|(?!file://).*://|[^/]*:.*@|\d+(\.\d+){{3}}([:/]|$)"
     if re.match(mistyped, text, re.IGNORECASE):
-        raise Mistake(
+        raise ConfigProblem(
             "this looks like a URL, but does not start like one",
             "Write it as rtsp://HOST/PATH. If it is a file, start it with ./",
         )
@@ -108,7 +112,7 @@ def _address_start(rest: str) -> int:
     numeric = [start for start, host in hosts.items() if _is_ip_address(host)]
     if len(numeric) == 1 and "=" not in rest[min(hosts) : numeric[0]]:
         return numeric[0]
-    raise Mistake(
+    raise ConfigProblem(
         "the URL can be read in two ways: an @ may belong to the login or to the path",
         f"{_USE_KEYS}. Write an @ in the path as %40.",
     )
@@ -125,13 +129,13 @@ def _is_ip_address(host: str) -> bool:
 def _check_address(text: str) -> None:
     address = _ADDRESS.match(text)
     if not address or not 0 < int(address["port"] or 1) < 65536:
-        raise Mistake(
+        raise ConfigProblem(
             "the URL has no valid host and port",
             "Write it as rtsp://USER:PASSWORD@HOST:PORT/PATH, and in 'single quotes' if the "
             "password holds a space or a comma.",
         )
     if not text.isprintable() or " " in text:
-        raise Mistake(
+        raise ConfigProblem(
             "the URL holds a space or a line break",
             "Write a space as %20. If the next line is a key, check its indentation and colon.",
         )
@@ -158,7 +162,7 @@ def _decoded(typed: str) -> str:
         re.match(r"[A-Za-z0-9]", unquote(code)) for code in _ESCAPE.findall(typed)
     )
     if needless_escape or re.search("[@/?#%]", _ESCAPE.sub("", typed)):
-        raise Mistake(
+        raise ConfigProblem(
             "a % in the URL's login may be itself, or the start of a percent-encoded character",
             f"{_USE_KEYS}, which are used as written; or write each % of it as %25.",
         )

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict, deque
 from pathlib import Path
 
-from edged.config.mistakes import Mistake
+from edged.config.problems import ConfigProblem
 
 MAX_FILE_BYTES = 1 << 20
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
@@ -45,13 +45,13 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise Mistake(f"cannot read the config: {error.strerror}") from None
+        raise ConfigProblem(f"cannot read the config: {error.strerror}") from None
 
 
 def decode(content: bytes) -> str:
     text = plain_text(content.decode(json.detect_encoding(content), "replace"))
     if len(content) > MAX_FILE_BYTES:
-        raise Mistake(
+        raise ConfigProblem(
             f"the file is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a config",
             "Cameras can share their rules through YAML anchors.",
         )
@@ -62,7 +62,7 @@ def plain_text(text: str) -> str:
     """Line for line, with plain line ends, quotes and spaces."""
     text = _LINE_END.sub("\n", text)
     if control := _NOT_TEXT.search(text):
-        raise Mistake(
+        raise ConfigProblem(
             f"this is not a text file: it holds the control character U+{ord(control[0]):04X}",
             "A config is a YAML file. Save it as plain text, in UTF-8. "
             "A video goes to `edged run` or `edged replay`.",

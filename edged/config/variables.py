@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from edged.config.mistakes import Mistake
+from edged.config.problems import ConfigProblem
 
 MAX_VARIABLE_LENGTH = 65536
 PLANTED = "is a link that one account has made to another's file"
@@ -54,13 +54,15 @@ def _replacement(reference: re.Match[str]) -> str:
         return "${"
     name = reference["name"]
     if not name:
-        raise Mistake(
+        raise ConfigProblem(
             "${ starts a variable, but no NAME} follows it",
             "Write ${NAME} for a variable, or $${ for the characters ${ themselves.",
         )
     value = os.environ[name] if name in os.environ else _from_a_file(name)
     if len(value) > MAX_VARIABLE_LENGTH or re.search("[\0\ud800-\udfff\ufffd]", value):
-        raise Mistake(f"${{{name}}} is not UTF-8 text of at most {MAX_VARIABLE_LENGTH} characters")
+        raise ConfigProblem(
+            f"${{{name}}} is not UTF-8 text of at most {MAX_VARIABLE_LENGTH} characters"
+        )
     return value
 
 
@@ -70,7 +72,7 @@ def _from_a_file(name: str) -> str:
         path = Path(folder, name)
         try:
             if os.geteuid() == 0 and is_planted(path):
-                raise Mistake(f"${{{name}}} is not read: {path} {PLANTED}")
+                raise ConfigProblem(f"${{{name}}} is not read: {path} {PLANTED}")
             with path.open("rb") as file:
                 content = file.read(8 * MAX_VARIABLE_LENGTH)  # too long in any encoding
             return content.decode(json.detect_encoding(content), "replace").rstrip("\r\n")
@@ -78,12 +80,12 @@ def _from_a_file(name: str) -> str:
             continue
         except OSError as error:
             closed = isinstance(error, PermissionError)
-            raise Mistake(
+            raise ConfigProblem(
                 f"${{{name}}} cannot be read from {path}: {error.strerror}",
                 _AS_ITS_OWNER if closed else None,
             ) from None
     beside = f", write it in {secrets / name}" if (secrets := _secrets.get()) else ""
-    raise Mistake(
+    raise ConfigProblem(
         f"${{{name}}} is not set",
         f"Set {name} in the environment{beside}, "
         "or give the service a systemd credential of that name.",

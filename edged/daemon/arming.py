@@ -16,12 +16,12 @@ from typing import Any
 import msgspec
 
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
-from edged.daemon.cover import SOURCES, UNSAVED, camera_arm_status
-from edged.daemon.runtime_dir import RuntimeDir
+from edged.core.errors import EdgedError
+from edged.core.frame import ArmCommand
+from edged.daemon.armed_rules import SOURCES, UNSAVED, camera_arm_status
+from edged.daemon.state_dir import RuntimeDir
 from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
-from edged.errors import EdgedError
-from edged.graph.order import Order
-from edged.vision.rules.rulebook import DEFAULT_RULE
+from edged.vision.rules.engine import DEFAULT_RULE
 from edged.vision.rules.schedule import CLOCK_SLACK_S, Timetable, is_plausible
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ STALLED_DISK_S = 3.0
 
 
 class _ArmState(msgspec.Struct):
-    order: Order | None = None
+    order: ArmCommand | None = None
     arms_at: float | None = None
     """The Unix time at which an exit delay ends."""
     delay: float = 0.0
@@ -140,7 +140,7 @@ class Arming:
                 state.delay_source = source
                 self._due[name] = time.monotonic() + delay
             else:
-                state.order = None if armed is None else Order(armed, time.time())
+                state.order = None if armed is None else ArmCommand(armed, time.time())
                 state.source = source
         self._doubt, self._file.unsaved = None, True
         self._unsaved_flag.set()
@@ -169,7 +169,7 @@ class Arming:
         for name in over:
             del self._due[name]
             state = self._states()[name]
-            state.order, state.arms_at = Order(True, time.time()), None
+            state.order, state.arms_at = ArmCommand(True, time.time()), None
             state.source, self._file.unsaved = state.delay_source, True
         for name in [None] if None in over else over:
             source = self._states()[name].source
@@ -184,7 +184,7 @@ class Arming:
             self._unsaved_flag.clear()
         self._file.save(self._stored)
 
-    def order(self, camera: str) -> Order | None:
+    def order(self, camera: str) -> ArmCommand | None:
         return self._state(camera).order
 
     def describe(self, camera: str, now: float) -> dict[str, Any]:
@@ -245,7 +245,7 @@ class Arming:
             ahead = order.since > wall_time + CLOCK_SLACK_S
             misdated = is_plausible(wall_time) and (ahead or not is_plausible(order.since))
             if order.armed and (misdated or abs(step) > CLOCK_SLACK_S):
-                state.order, self._file.unsaved = Order(True, wall_time), True
+                state.order, self._file.unsaved = ArmCommand(True, wall_time), True
             elif misdated and ahead:
                 state.order, self._file.unsaved = None, True
                 void.append(name)
@@ -289,4 +289,6 @@ class Arming:
         self._unsaved_flag.set()
         log.warning("%s", self._doubt)
         self._note("armed", None, source="doubt", message=self._doubt)
-        return _StoredArming(ARMING_VERSION, _ArmState(Order(True, time.time()), source="doubt"))
+        return _StoredArming(
+            ARMING_VERSION, _ArmState(ArmCommand(True, time.time()), source="doubt")
+        )

@@ -19,14 +19,14 @@ from typing import Any, get_type_hints
 import msgspec
 import zmq
 
+from edged.core.errors import EdgedError
 from edged.daemon.state_dir import (
     SERVICE_STATE_DIR,
-    Claim,
+    StateDirLock,
     default_state_dir,
     name_is_held,
     socket_name,
 )
-from edged.errors import EdgedError
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def carry_out(commands: Commands, name: str, arguments: dict[str, Any]) -> Any:
 class ControlServer:
     """It listens in the state directory, and under the claim's name for when that fails."""
 
-    def __init__(self, claim: Claim, commands: Commands) -> None:
+    def __init__(self, claim: StateDirLock, commands: Commands) -> None:
         self._commands = commands
         self._claim = claim
         self._path = claim.path / SOCKET_NAME

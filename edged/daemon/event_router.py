@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from edged.config.schema import Config
-from edged.daemon.finished import Finished
+from edged.core.events import Event, make_event
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan
 from edged.daemon.process.workers import Workers
@@ -22,9 +23,8 @@ from edged.daemon.roles.ingest import IngestHandle
 from edged.daemon.roles.publish import PublishHandle
 from edged.daemon.roles.record import ClipRecorders
 from edged.daemon.roles.web import WebHandle
-from edged.daemon.runtime_dir import RuntimeDir
-from edged.daemon.unsent import Unsent
-from edged.graph.events import Event, make_event
+from edged.daemon.state_dir import RuntimeDir
+from edged.daemon.unsent import UnsentEvents
 
 LAST_PICTURES_S = LAST_EVENTS_S = 2.0
 
@@ -71,7 +71,7 @@ class AuxiliaryWorkers:
     def record(self, event: Event) -> None:
         self._evidence.on_event(event)
 
-    def on_frame(self, frame: Finished) -> None:
+    def on_frame(self, frame: FinishedFrame) -> None:
         self._stills.note(frame)
         self._recording.note_frame(frame.ref.camera)
         for handle in self._all:
@@ -99,7 +99,7 @@ PUBLISH_STOP_S = 4.0
 class Observer:
     """The caller of the daemon. Frames wait while it is called."""
 
-    on_frame: Callable[[Finished], None]
+    on_frame: Callable[[FinishedFrame], None]
     on_event: Callable[[Event], None]
 
 
@@ -112,7 +112,7 @@ class EventRouter:
         workers: Workers,
         observer: Observer,
     ) -> None:
-        unsent = self._unsent = Unsent(runtime_dir)
+        unsent = self._unsent = UnsentEvents(runtime_dir)
         self.publisher = PublishHandle(plan, state_dir, unsent, workers.services, self.take_event)
         self.auxiliary = AuxiliaryWorkers(plan, state_dir, workers)
         self.recent: deque[Event] = deque(maxlen=RECENT_EVENTS)
@@ -132,7 +132,7 @@ class EventRouter:
         self.auxiliary.on_event(event)
         self._observer.on_event(event)
 
-    def take_frame(self, frame: Finished) -> None:
+    def take_frame(self, frame: FinishedFrame) -> None:
         self.publisher.hand_over()  # the alarm goes before its picture is copied
         self.auxiliary.on_frame(frame)
         self._observer.on_frame(frame)

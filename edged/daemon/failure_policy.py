@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from edged.core.errors import EXIT_BAD_CONFIG, ConfigError, EdgedError, HardStopError, PassingError
 from edged.daemon.process.handle import WorkerFault, WorkerHandle, WorkerState
 from edged.daemon.roles.auxiliary import AuxiliaryHandle
 from edged.daemon.roles.stage import StageHandle
-from edged.errors import EXIT_BAD_CONFIG, ConfigError, EdgedError, HardStopError, PassingError
 
 
 def fatal_error(handle: WorkerHandle, fault: WorkerFault) -> EdgedError | None:

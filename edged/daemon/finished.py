@@ -5,27 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeVar
 
-from edged.daemon.pool import Pool
-from edged.graph.events import Event
-from edged.graph.graph import Graph
-from edged.graph.picture import Picture, Pixels, picture_bytes
-from edged.runtime.lane import Call, Job
-from edged.runtime.tickets import Stamp
-from edged.transport import codec
+from edged.core.events import Event
+from edged.core.graph import StageGraph
+from edged.core.picture import Picture, Pixels, picture_bytes
+from edged.daemon.budget import Pool
+from edged.runtime import codec
+from edged.runtime.camera_queue import Call, Job
+from edged.runtime.messages import FrameRef
 
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedFrame:
     """A frame that has been through the graph. It is valid only until the observer returns."""
 
     _job: Job
-    _graph: Graph
+    _graph: StageGraph
     _pool: Pool
 
     @property
-    def ref(self) -> Stamp:
+    def ref(self) -> FrameRef:
         """Its camera, number, time and sizes."""
         return self._job.ref
 

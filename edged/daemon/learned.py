@@ -40,7 +40,7 @@ class _NodeFile:
             log.warning("%s cannot be read, so what it held starts afresh: %s", file.path, error)
 
 
-class Learned:
+class StageMemories:
     def __init__(self, files: StateFiles, plan: Plan, dispatcher: Dispatcher) -> None:
         self._cameras = dispatcher.cameras
         self._nodes = {

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from datetime import datetime, timezone
 from pathlib import Path
 
-from edged.config.local_time import written
+from edged.config.scalars import written
 from edged.config.secrets import redact
 
 STDERR = 2

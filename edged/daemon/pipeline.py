@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable, Iterable
 
 from edged.config.values import fixed_settings
-from edged.daemon import descriptors
+from edged.daemon.budget import Pool
 from edged.daemon.plan import Plan
-from edged.daemon.pool import Pool
 from edged.daemon.process.handle import WorkerHandle, WorkerState
-from edged.daemon.process.workers import Workers
+from edged.daemon.process.workers import Workers, require_room
 from edged.daemon.roles.ingest import IngestHandle
 from edged.daemon.roles.stage import StageHandle
 from edged.runtime.dispatcher import Dispatcher
@@ -89,7 +88,7 @@ class Pipeline:
             or fixed_settings(old[name]) != fixed_settings(new[name])
             or self.ingests[name].error
         ]
-        descriptors.require_room(len(opened))
+        require_room(len(opened))
         self._pool.add({name: plan.layouts[name] for name in opened})
         self.plan = plan
         records = {}

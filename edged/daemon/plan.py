@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, fields
 
 from edged.config.foreign_code import may_import_from
-from edged.config.graph import StageSettings
 from edged.config.load import LoadedConfig
-from edged.config.schema import Config
+from edged.config.schema import Config, StageSettings
+from edged.config.values import Section, fixed_settings
+from edged.core.errors import describe_error
+from edged.core.graph import GraphError, GraphNode, StageGraph, nearest
+from edged.core.stage import Stage
 from edged.daemon.roles import ROLES
-from edged.daemon.stage_classes import kind_of, load_stage_class
-from edged.daemon.wiring import WiredNode, wire
-from edged.errors import describe_error
-from edged.graph.graph import Graph, GraphError, Node, nearest
-from edged.graph.stage import Stage
+from edged.daemon.wiring import WiredNode, kind_of, load_stage_class, wire
 from edged.models.classifying.assignments import classifier_answers
-from edged.models.detecting.labels import detector_labels
+from edged.models.detecting.layouts import detector_labels
 from edged.runtime.dispatcher import Dispatcher
-from edged.transport.ring import RingLayout
+from edged.runtime.ring import RingLayout
 
 ENDS = [name for name, role in ROLES.items() if role.graph_end]
 """The graph's fixed ends. They take settings as nodes do, but are not wired."""
@@ -52,7 +53,7 @@ class Policy:
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    graph: Graph
+    graph: StageGraph
     stage_names: dict[str, str]
     """Each node's stage, as the config names it."""
     policies: dict[str, Policy]
@@ -84,7 +85,7 @@ def make_plan(loaded: LoadedConfig) -> Plan:
     wired = {node.name: node for node in wire(loaded)}
     policies = _policies(loaded, wired)
     try:
-        graph = Graph(_node(node, policies[node.name]) for node in wired.values())
+        graph = StageGraph(_node(node, policies[node.name]) for node in wired.values())
         areas = {name: _shared_bytes(node, config) for name, node in graph.nodes.items()}
     except GraphError as error:
         raise loaded.error(wired[error.node].keys, str(error), error.suggestion) from None
@@ -115,16 +116,16 @@ def _check_encodable(loaded: LoadedConfig) -> None:
         raise loaded.error([], f"{what}, in the config, a variable or a file's name") from None
 
 
-def _node(wired: WiredNode, policy: Policy) -> Node:
+def _node(wired: WiredNode, policy: Policy) -> GraphNode:
     if wired.name in ENDS:
         message = f"'{wired.name}' is always part of the graph, and is not listed in it"
         raise GraphError(wired.name, message, "remove this node")
     stage = load_stage_class(wired.stage, wired.name)
     options = wired.declared.options
-    return Node(wired.name, stage, wired.inputs, options, policy.replicas, policy.hard_stop)
+    return GraphNode(wired.name, stage, wired.inputs, options, policy.replicas, policy.hard_stop)
 
 
-def _shared_bytes(node: Node, config: Config) -> int:
+def _shared_bytes(node: GraphNode, config: Config) -> int:
     """Build the stage once here, so that bad options are refused before anything starts."""
     try:
         size = build_stage(node.stage, dict(node.options), config).shared_bytes
@@ -159,3 +160,34 @@ def _policy(config: Config, strongest_first: Iterable[StageSettings]) -> Policy:
             if (value := getattr(settings, field.name)) is not None:
                 chosen.setdefault(field.name, value)
     return Policy(**chosen)
+
+
+def without_fixed_changes(running: Config, wanted: LoadedConfig) -> tuple[LoadedConfig, list[str]]:
+    """Which changes to a config a running daemon can take: those to its `Live` keys.
+
+    The config that can be applied now, and the keys whose changes need a restart.
+    """
+    config = _with_live_changes(running, wanted.config)
+    return dataclasses.replace(wanted, config=config), list(_differences(config, wanted.config))
+
+
+def _with_live_changes(running: Any, wanted: Any) -> Any:
+    if not isinstance(running, Section) or type(running) is not type(wanted):
+        return running
+    values = asdict(wanted)
+    for key, value in fixed_settings(running).items():
+        values[key] = _with_live_changes(value, values[key])
+    try:
+        return type(running)(**values)
+    except ValueError:  # such as a page that would be left on the network with no password
+        return running
+
+
+def _differences(applied: Section, wanted: Section) -> Iterator[str]:
+    """A section that can be left out is named as a whole."""
+    for field in fields(applied):
+        old, new = getattr(applied, field.name), getattr(wanted, field.name)
+        if isinstance(field.default, Section):
+            yield from (f"{field.name}.{key}" for key in _differences(old, new))
+        elif old != new:
+            yield field.name

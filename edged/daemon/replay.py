@@ -10,28 +10,27 @@ import cv2
 from msgspec.structs import replace
 
 from edged.config.load import LoadedConfig
-from edged.daemon.budget import Budget
+from edged.core.errors import EdgedError, SourceError, describe_error
+from edged.core.events import Event
+from edged.core.stage import StageContext
+from edged.daemon.budget import Budget, Pool
 from edged.daemon.failure_policy import describe_fault, fatal_error, refusal
-from edged.daemon.finished import Finished
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
-from edged.daemon.pool import Pool
 from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle
 from edged.daemon.process.workers import CHECK_INTERVAL_S, Workers
-from edged.errors import EdgedError, SourceError, describe_error
-from edged.graph.events import Event
-from edged.graph.liaison import Liaison
 from edged.runtime.dispatcher import Dispatcher
 from edged.runtime.in_process import InProcess
 from edged.runtime.step import Step
-from edged.stages.ingest import Ingest
+from edged.video.ingest import Ingest
 from edged.vision.rules.schedule import is_plausible
 
 
 def replay(
     loaded: LoadedConfig,
     executor: str,
-    observer: Callable[[Finished], None],
+    observer: Callable[[FinishedFrame], None],
     recorded_at: float | None = None,
 ) -> Dispatcher:
     """Run every camera's file to its end. The dispatcher that is returned has the statistics.
@@ -52,7 +51,7 @@ def replay(
     with contextlib.closing(Pool(plan.layouts)) as pool:
         dispatcher = plan.dispatcher(
             live=False,
-            on_finished=lambda job: observer(Finished(job, plan.graph, pool)),
+            on_finished=lambda job: observer(FinishedFrame(job, plan.graph, pool)),
             recorded_at=recorded_at,
         )
         if executor == "pipeline":
@@ -95,7 +94,7 @@ def _run_here(plan: Plan, dispatcher: Dispatcher, pool: Pool, *, threads: bool) 
         for replica in dispatcher.replicas:
             node = replica.node
             stage = build_stage(node.stage, dict(node.options), config)
-            stage.liaison = Liaison(replica.index)
+            stage.context = StageContext(replica.index)
             try:
                 stage.setup()
             except EdgedError:

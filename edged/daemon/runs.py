@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from importlib import metadata
 
+from edged.core.events import timestamp
 from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
-from edged.evidence.age import boot_id
-from edged.graph.events import timestamp
+from edged.evidence.history_file import boot_id
 from edged.vision.rules.schedule import is_plausible
 
 FILE_NAME = "run.json"
@@ -24,7 +24,7 @@ class _Run(Versioned):
     alive_at: float = 0.0
 
 
-class Runs:
+class RunLog:
     def __init__(self, files: StateFiles, note: Callable[..., None]) -> None:
         self._file = files.open(FILE_NAME, never_stale=True)
         self._note = note

@@ -9,16 +9,22 @@ import hashlib
 import logging
 import os
 import socket
+import stat
 import struct
+from contextlib import suppress
 from pathlib import Path
 
-from edged.errors import EdgedError
+from edged.core.errors import EdgedError
+from edged.video.pins import PATTERN
 
 log = logging.getLogger(__name__)
 
 SERVICE_STATE_DIR = Path("/var/lib/edged")
 _DISK_TROUBLE = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 _CREDENTIALS = struct.Struct("iII")  # process, user and group
+
+
+SHARED_MEMORY = "/dev/shm"
 
 
 def default_state_dir() -> Path:
@@ -48,7 +54,7 @@ def name_is_held(state_dir: Path) -> bool:
         return user in (0, os.geteuid()) or (os.geteuid() == 0 and state_dir == SERVICE_STATE_DIR)
 
 
-class Claim:
+class StateDirLock:
     """Holds the directory's name and a lock on it. The kernel frees both however the daemon ends.
 
     The name outlasts the directory, and the lock also holds between containers.
@@ -120,3 +126,40 @@ class Claim:
             f"another edged is already running on {self.path}. "
             "Stop it, or give this one its own --state-dir."
         )
+
+
+class RuntimeDir:
+    """A folder in memory, for what must outlive the daemon when the disk will not take it.
+
+    Unlike a disk it never stalls, so the supervisor's loop may use it. It ends with the board's
+    power.
+
+    Only for the daemon that has claimed the state directory.
+    """
+
+    def __init__(self, state_dir: Path) -> None:
+        parent = os.environ.get("RUNTIME_DIRECTORY", "").split(":")[0] or SHARED_MEMORY
+        self.path = Path(parent) / socket_name(state_dir)
+
+    def file(self, name: str) -> Path:
+        """Raises OSError, also if the folder is not this user's alone: anyone can take a name."""
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        found = self.path.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o77:
+            raise PermissionError(errno.EACCES, "it is not this user's own folder")
+        return self.path / name
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # it stays while it holds something for the next run
+            self.path.rmdir()
+
+
+def pins_folder(state_dir: Path | None) -> Path:
+    """Where a command finds the certificates that the daemon has pinned.
+
+    With no directory given: the service's if it has pins that this user may read.
+    """
+    with suppress(OSError):
+        if state_dir is None and any(SERVICE_STATE_DIR.glob(PATTERN)):
+            return SERVICE_STATE_DIR
+    return state_dir or default_state_dir()

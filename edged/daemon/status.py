@@ -6,29 +6,33 @@ import os
 import time
 from typing import Any
 
+from edged.core.stage import Need
+from edged.daemon.armed_rules import node_arm_status
 from edged.daemon.arming import Arming
-from edged.daemon.camera_warnings import camera_warnings
-from edged.daemon.cover import node_arm_status
 from edged.daemon.event_router import EventRouter
 from edged.daemon.health import (
     DROPS_PROBLEM,
     DROPS_WARNING,
     camera_problem,
+    camera_warnings,
     describe_drops,
     worker_problem,
 )
-from edged.daemon.learned import Learned
-from edged.daemon.outline import outline
+from edged.daemon.learned import StageMemories
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerHandle
 from edged.daemon.roles.ingest import IngestHandle
 from edged.daemon.roles.stage import StageHandle
-from edged.runtime.seat import Timing
+from edged.runtime.replica import Timing
 
 
 def build_status(
-    pipeline: Pipeline, router: EventRouter, arming: Arming, learned: Learned, started_at: float
+    pipeline: Pipeline,
+    router: EventRouter,
+    arming: Arming,
+    learned: StageMemories,
+    started_at: float,
 ) -> dict[str, Any]:
     publisher, auxiliary, now = router.publisher, router.auxiliary.launched, time.monotonic()
     ingests = pipeline.ingests
@@ -148,3 +152,30 @@ def _camera(ingest: IngestHandle, *, healthy: bool, now: float) -> dict[str, Any
         "slots_free": queue.slots_free,
         "readings": readings,
     }
+
+
+def outline(plan: Plan) -> dict[str, list[dict[str, Any]]]:
+    """The graph as plain nodes and edges, with its two fixed ends, for whoever draws it.
+
+    Nodes come in running order, each with the names of its processes.
+    """
+    nodes = [_node("ingest", "ingest", [f"ingest.{name}" for name in plan.config.cameras])]
+    edges = []
+    for name, node in plan.graph.nodes.items():
+        nodes.append(_node(name, plan.kind(name), node.replica_names))
+        if not node.producers():
+            edges.append(_edge("ingest", name, "frame"))
+        for port, producers in node.inputs.items():
+            feedback = node.stage.inputs[port].need is Need.FEEDBACK
+            edges += [_edge(producer, name, port, feedback) for producer in producers]
+        if node.stage.raises_events:
+            edges.append(_edge(name, "publish", "events"))
+    return {"nodes": [*nodes, _node("publish", "publish", ["publish"])], "edges": edges}
+
+
+def _node(name: str, kind: str, workers: list[str]) -> dict[str, Any]:
+    return {"name": name, "kind": kind, "workers": workers}
+
+
+def _edge(source: str, target: str, port: str, feedback: bool = False) -> dict[str, Any]:
+    return {"from": source, "to": target, "port": port, "feedback": feedback}

@@ -10,51 +10,48 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from edged import linux
 from edged.config.load import LoadedConfig
+from edged.core import linux
+from edged.core.errors import ConfigError, EdgedError, PassingError, SourceError
+from edged.core.events import Event
 from edged.daemon import logs
 from edged.daemon.arming import Arming
-from edged.daemon.budget import Budget
+from edged.daemon.budget import Budget, Pool
 from edged.daemon.control import Commands, ControlServer
 from edged.daemon.event_router import EventRouter, Observer
 from edged.daemon.failure_policy import describe_fault, fatal_error
-from edged.daemon.finished import Finished
-from edged.daemon.health import deserves_watchdog
-from edged.daemon.learned import Learned
-from edged.daemon.memory_wait import wait_for_memory
-from edged.daemon.notify import Notifier
+from edged.daemon.finished import FinishedFrame
+from edged.daemon.health import OfflineDetector, deserves_watchdog
+from edged.daemon.learned import StageMemories
 from edged.daemon.pipeline import Pipeline
-from edged.daemon.plan import Plan, make_plan
-from edged.daemon.pool import Pool
-from edged.daemon.presence import Presence
+from edged.daemon.plan import Plan, make_plan, without_fixed_changes
 from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle, WorkerState
+from edged.daemon.process.loop import Loop
 from edged.daemon.process.workers import Workers
-from edged.daemon.reload import without_fixed_changes
 from edged.daemon.roles.publish import PublishHandle
-from edged.daemon.runs import Runs
-from edged.daemon.runtime_dir import RuntimeDir
-from edged.daemon.state_dir import Claim
-from edged.daemon.state_file import StateFiles
-from edged.daemon.status import build_status
-from edged.daemon.zone_note import ZoneNote
-from edged.errors import ConfigError, EdgedError, SourceError
-from edged.graph.events import Event
+from edged.daemon.runs import RunLog
+from edged.daemon.state_dir import RuntimeDir, StateDirLock
+from edged.daemon.state_file import StateFiles, ZoneNote
+from edged.daemon.status import build_status, waiting_status
+from edged.daemon.systemd import SystemdNotifier
 
 log = logging.getLogger(__name__)
 
 REVIEW_INTERVAL_S = 1.0
 START_EXTENSION_S = 30.0
 
+RETRY_S = 1.0
+
 
 def run_daemon(
     load: Callable[[], LoadedConfig],
     state_dir: Path,
-    observer: Callable[[Finished], None] = lambda _: None,
+    observer: Callable[[FinishedFrame], None] = lambda _: None,
     listener: Callable[[Event], None] = lambda _: None,
 ) -> None:
     """Run until a signal, or until every source has ended. `load` is called again to reload."""
     plan = make_plan(load())
-    with contextlib.closing(Claim(state_dir)) as claim, contextlib.ExitStack() as resources:
+    with contextlib.closing(StateDirLock(state_dir)) as claim, contextlib.ExitStack() as resources:
         if wait_for_memory(plan, claim):
             Supervisor(plan, load, claim, Observer(observer, listener), resources).run()
 
@@ -64,7 +61,7 @@ class Supervisor:
         self,
         plan: Plan,
         load: Callable[[], LoadedConfig],
-        claim: Claim,
+        claim: StateDirLock,
         observer: Observer,
         resources: contextlib.ExitStack,
     ) -> None:
@@ -72,7 +69,7 @@ class Supervisor:
         files = self._files = StateFiles(state_dir)
         self._load = load
         self._started_at = time.monotonic()
-        self._notifier = Notifier()
+        self._notifier = SystemdNotifier()
         self._error: EdgedError | None = None
         self._stop_requested = False
         self._stopped_by = "end_of_video", "every source has ended"
@@ -80,7 +77,7 @@ class Supervisor:
         self._ready = False
         self._systemd_waits = True
         self._summary = ""
-        self._offline_detectors: dict[str, Presence] = {}
+        self._offline_detectors: dict[str, OfflineDetector] = {}
         callbacks = DaemonCallbacks(
             self._raise,
             self._commands,
@@ -102,15 +99,15 @@ class Supervisor:
         self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(files)))
         self._publisher: PublishHandle = router.publisher
         workers.on_pause = self._on_pause
-        self._runs = resources.enter_context(contextlib.closing(Runs(files, router.note)))
+        self._runs = resources.enter_context(contextlib.closing(RunLog(files, router.note)))
         arming = Arming(plan.config, files, router.note, runtime_dir)
         self._arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
             live=True,
             on_event=router.take_event,
-            on_finished=lambda job: router.take_frame(Finished(job, plan.graph, pool)),
+            on_finished=lambda job: router.take_frame(FinishedFrame(job, plan.graph, pool)),
         )
-        self._learned = Learned(files, plan, dispatcher)
+        self._learned = StageMemories(files, plan, dispatcher)
         self._pipeline = Pipeline(plan, dispatcher, pool, workers, router.hand_over)
         resources.callback(lambda: self._learned.close(self._pipeline.plan))
         router.auxiliary.arrange_clips(plan.config, self._pipeline.ingests)
@@ -198,7 +195,7 @@ class Supervisor:
     def _review_cameras(self, now: float) -> None:
         ingests = self._pipeline.ingests
         self._offline_detectors = {
-            name: self._offline_detectors.get(name) or Presence(now) for name in ingests
+            name: self._offline_detectors.get(name) or OfflineDetector(now) for name in ingests
         }
         for name, ingest in ingests.items():
             if ingest.ended and not ingest.error:
@@ -290,3 +287,39 @@ class Supervisor:
         self._runs.end(source, logs.scrub(message))
         self._pipeline.stop()
         self._router.stop(self._pipeline)
+
+
+def wait_for_memory(plan: Plan, claim: StateDirLock) -> bool:
+    """Before a start: waiting, and saying so, while other programs hold the memory that it needs.
+
+    False if a signal ended the wait. A config that could never fit is refused.
+    """
+    budget, began_at = Budget.of(plan), time.monotonic()
+    if not (shortage := budget.shortage()):
+        return True
+    log.warning("%s", shortage)
+    stops: list[int] = []
+
+    def status() -> dict[str, Any]:
+        return waiting_status(plan, shortage or "starting", began_at)
+
+    def refuse(armed: Any = None, camera: Any = None, delay: Any = None) -> None:
+        raise PassingError(f"the daemon is {shortage}")
+
+    commands: Commands = {"status": status, "recent": list, "reload": refuse, "arm": refuse}
+    notifier = SystemdNotifier()
+    with (
+        contextlib.closing(Loop()) as loop,
+        contextlib.closing(ControlServer(claim, commands)) as control,
+    ):
+        loop.on_signal(signal.SIGTERM, lambda: stops.append(signal.SIGTERM))
+        loop.on_signal(signal.SIGINT, lambda: stops.append(signal.SIGINT))
+        loop.on_signal(signal.SIGHUP, lambda: None)
+        loop.watch(control.fileno(), control.serve)
+        notifier.ready()  # or the board's boot would wait too
+        while not stops and (shortage := budget.shortage()):
+            notifier.status(shortage)
+            notifier.watchdog()
+            control.serve()
+            loop.wait(RETRY_S)
+    return not stops

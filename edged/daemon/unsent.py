@@ -7,10 +7,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from edged.daemon.runtime_dir import RuntimeDir
-from edged.graph.events import Event
-from edged.outputs.payload import encode
-from edged.whole_file import open_whole
+from edged.core.events import Event, encode
+from edged.core.whole_file import open_whole
+from edged.daemon.state_dir import RuntimeDir
 
 FILE_NAME = "unsent.jsonl"
 UNSENT_VERSION = 1
@@ -24,7 +23,7 @@ class _Line(msgspec.Struct):
     safe: list[str] = []
 
 
-class Unsent:
+class UnsentEvents:
     def __init__(self, folder: RuntimeDir) -> None:
         self.events: dict[str, Event] = {}
         """By id, oldest first. It begins with those that the last run left."""

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from edged.config.graph import NodeConfig, StageSettings, Subgraph
 from edged.config.load import LoadedConfig
-from edged.config.schema import Config
-from edged.graph.graph import nearest
+from edged.config.schema import Config, NodeConfig, StageSettings, Subgraph
+from edged.core.errors import describe_error
+from edged.core.graph import GraphError, nearest
+from edged.core.stage import Stage
 from edged.models.classifying.assignments import passes
 
 MAX_NODES = 64
 DEFAULT_CLASSIFIER_REPLICAS = 2
 
 Keys = tuple[str, ...]
+
+BUILT_IN = {
+    "gate": "edged.stages.gate:Gate",
+    "detect": "edged.stages.detect:Detect",
+    "crop": "edged.stages.crop:Crop",
+    "classify": "edged.stages.classify:Classify",
+    "merge": "edged.stages.merge:Merge",
+    "track": "edged.stages.track:TrackStage",
+}
 
 
 @dataclass(frozen=True)
@@ -140,3 +151,27 @@ class _Scope:
             keys = [*self.keys[:2], "output"]
             raise self.loaded.error(keys, message, nearest(output or "", self.nodes))
         return self._producers(output)
+
+
+# Finding a stage's class by the name that a config gives it.
+
+
+def kind_of(stage: str) -> str:
+    return stage if stage in BUILT_IN else "custom"
+
+
+def load_stage_class(stage: str, node: str) -> type[Stage]:
+    path = BUILT_IN.get(stage, stage)
+    if ":" not in path:
+        suggestion = f"{nearest(stage, BUILT_IN)} (your own is written package.module:Class)"
+        raise GraphError(node, f"there is no stage or subgraph named '{stage}'", suggestion)
+    try:
+        found = pkgutil.resolve_name(path)
+    except Exception as error:
+        message = f"cannot load '{path}': {describe_error(error)}"
+        raise GraphError(
+            node, message, "install its module, or put it beside the config"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, Stage) and hasattr(found, "process")):
+        raise GraphError(node, f"'{path}' is not a subclass of Stage with a `process` method")
+    return found

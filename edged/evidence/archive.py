@@ -9,16 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from edged.config.output import OUTBOX_MB
+from edged.config.outputs import OUTBOX_MB
 from edged.config.schema import Config
-from edged.database import DamagedDatabaseError, DatabaseError
+from edged.core.database import DamagedDatabaseError, DatabaseError
+from edged.core.events import Event
+from edged.core.stage import StageContext
+from edged.core.units import MB
+from edged.evidence.history import HistoryPaths
 from edged.evidence.history_file import HistoryFile, Part
-from edged.evidence.layout import Layout
 from edged.evidence.repair import open_history
-from edged.graph.events import Event
-from edged.graph.liaison import Liaison
 from edged.outputs.destination import destination_settings
-from edged.units import MB
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +35,13 @@ SHARES: dict[Part, float] = {"clips": 0.7, "pictures": 0.25, "events": 0.05}
 
 
 class Archive:
-    def __init__(self, state_dir: Path, config: Config, liaison: Liaison) -> None:
+    def __init__(self, state_dir: Path, config: Config, context: StageContext) -> None:
         self.config = config
         self.dropped: Counter[str] = Counter()
         self.removed: Counter[str] = Counter()
         self._sizes: dict[Part, int] = {}
         self._state_dir = state_dir
-        self._liaison = liaison
+        self._context = context
         self._file: HistoryFile | None = None
         self._unwritten: deque[tuple[Event, float | None]] = deque()
         self._troubles: set[str] = set()
@@ -136,7 +136,7 @@ class Archive:
         if self._file and self._file.is_in_place:
             return self._file
         self._close_file()
-        with self._liaison.patience(SLOW_SECONDS):
+        with self._context.patience(SLOW_SECONDS):
             self._file = self._open_or_rescue()
         return self._file
 
@@ -149,7 +149,7 @@ class Archive:
             damage = str(error)
         file = open_history(self._state_dir, damaged=True)
         kept = f"what could be read is kept, and the old file is {file.layout.damaged.name}"
-        self._liaison.announce("fault", f"{damage}; {kept}", reason="history_damaged")
+        self._context.announce("fault", f"{damage}; {kept}", reason="history_damaged")
         return file
 
     def _fail(self, error: DatabaseError) -> None:
@@ -164,7 +164,7 @@ class Archive:
     def _write_backlog(self, file: HistoryFile) -> None:
         while self._unwritten:
             event, clip_moment = self._unwritten[0]
-            with self._liaison.patience(SLOW_SECONDS):
+            with self._context.patience(SLOW_SECONDS):
                 file.add(event, None, clip_moment)
             self._unwritten.popleft()
 
@@ -202,15 +202,15 @@ class Archive:
         if reason in self._troubles:
             return
         self._troubles.add(reason)
-        self._liaison.warn(reason, message)
+        self._context.warn(reason, message)
         if time.monotonic() >= self._quiet_until.get(reason, 0.0):
             self._quiet_until[reason] = time.monotonic() + REPORT_AGAIN_AFTER
-            self._liaison.announce("fault", message, reason=reason)
+            self._context.announce("fault", message, reason=reason)
 
     def _clear_warning(self, reason: str) -> None:
         if reason in self._troubles:
             self._troubles.remove(reason)
-            self._liaison.warn(reason, None)
+            self._context.warn(reason, None)
 
     def _close_file(self) -> None:
         if self._file:
@@ -218,6 +218,6 @@ class Archive:
         self._file = None
 
 
-def _free_bytes(layout: Layout) -> int:
+def _free_bytes(layout: HistoryPaths) -> int:
     with layout.database.translated_errors():
         return shutil.disk_usage(layout.folder).free

@@ -4,8 +4,7 @@ import struct
 
 import msgspec
 
-from edged.graph.events import Event
-from edged.outputs.payload import encode
+from edged.core.events import Event, encode
 
 MAX_BYTES = 0xFFFF - 2
 _START, _COMMENT = b"\xff\xd8", b"\xff\xfe"

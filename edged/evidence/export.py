@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from edged.evidence.history import Entry
-from edged.outputs.payload import encode
+from edged.core.events import encode
+from edged.evidence.history import HistoryEntry
 from edged.outputs.terminal import describe
 
 CSV_COLUMNS = (
@@ -15,23 +15,23 @@ CSV_COLUMNS = (
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def as_text(entry: Entry, zone: str | None = None) -> str:
+def as_text(entry: HistoryEntry, zone: str | None = None) -> str:
     files = "".join(f"\n    {path}" for path in (entry.picture, entry.clip) if path)
     return describe(entry.event, zone, "%Y-%m-%d %H:%M:%S") + files
 
 
-def as_json_line(entry: Entry) -> str:
+def as_json_line(entry: HistoryEntry) -> str:
     return encode(entry.event | _files(entry)).decode()
 
 
-def as_csv_row(entry: Entry) -> list[Any]:
+def as_csv_row(entry: HistoryEntry) -> list[Any]:
     """`details` has the fields that have no column, as JSON."""
     fields = entry.event | _files(entry)
     details = {name: value for name, value in fields.items() if name not in CSV_COLUMNS}
     return [_cell((fields | {"details": details}).get(column)) for column in CSV_COLUMNS]
 
 
-def _files(entry: Entry) -> dict[str, Any]:
+def _files(entry: HistoryEntry) -> dict[str, Any]:
     paths = {"picture": entry.picture, "clip": entry.clip}
     named = {name: str(path) if path else None for name, path in paths.items()}
     return {**named, "clip_offset": entry.clip_offset}

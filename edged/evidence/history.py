@@ -7,9 +7,35 @@ from typing import Any
 
 import msgspec
 
-from edged.evidence.layout import Layout
-from edged.graph.events import Event
-from edged.outputs.payload import storable
+from edged.core.database import Database
+from edged.core.events import Event, storable
+from edged.evidence import FOLDER
+
+FORMAT_VERSION = 1
+FILES_PER_FOLDER = 1000
+LOG_PAGES = 128
+
+_TABLES = """
+CREATE TABLE events (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    time REAL NOT NULL,
+    type TEXT, camera TEXT, rule TEXT, label TEXT,
+    stored_at REAL NOT NULL,
+    picture_bytes INTEGER NOT NULL DEFAULT 0,
+    clip_moment REAL,  -- on the monotonic clock, while its clip is yet to be cut
+    clip INTEGER,
+    clip_offset REAL,
+    event BLOB NOT NULL
+);
+CREATE INDEX events_in_order ON events (position, stored_at, time, camera, rule, label, type);
+CREATE INDEX events_by_time ON events (time, camera, rule, label, type);
+CREATE INDEX events_by_clip ON events (clip) WHERE clip IS NOT NULL;
+CREATE INDEX events_with_picture ON events (position, picture_bytes) WHERE picture_bytes > 0;
+CREATE INDEX events_awaiting_clip ON events (camera) WHERE clip_moment IS NOT NULL;
+CREATE TABLE clips (number INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
+CREATE TABLE clock (seconds REAL, boot TEXT, uptime REAL, wall_time REAL)
+"""
 
 PAGE = 500
 HOUR = 3600
@@ -17,8 +43,29 @@ LARGEST_POSITION = 2**63 - 1
 FILTERED_COLUMNS = ("camera", "rule", "label", "type")
 
 
+class HistoryPaths:
+    """Where the history lies in the state directory, and the format of its SQLite file.
+
+    Files are named by numbers alone, so nothing that a user or a camera chose becomes a path.
+    """
+
+    def __init__(self, state_dir: Path) -> None:
+        self.folder = state_dir.absolute() / FOLDER
+        path = self.folder / "events.sqlite"
+        self.database = Database(path, FORMAT_VERSION, _TABLES, LOG_PAGES, owns_folder=True)
+        self.damaged = self.folder / "events.damaged.sqlite"
+        self.pictures = self.folder / "pictures"
+        self.clips = self.folder / "clips"
+
+    def picture(self, position: int) -> Path:
+        return self.pictures / f"{position // FILES_PER_FOLDER:d}" / f"{position:d}.jpg"
+
+    def clip(self, number: int) -> Path:
+        return self.clips / f"{number // FILES_PER_FOLDER:d}" / f"{number:d}.mp4"
+
+
 @dataclass(frozen=True)
-class Filter:
+class HistoryFilter:
     """An event must match one value in each field that has any. Times are Unix times."""
 
     cameras: Collection[str] = ()
@@ -44,11 +91,11 @@ class Filter:
         return " AND ".join(terms), values
 
 
-EVERYTHING = Filter()
+EVERYTHING = HistoryFilter()
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     position: int
     """The cursor. It grows with each event stored, whatever the wall clock does."""
     event: Event
@@ -67,7 +114,7 @@ class History:
     """
 
     def __init__(self, state_dir: Path) -> None:
-        self._layout = Layout(state_dir)
+        self._layout = HistoryPaths(state_dir)
         self._database = self._layout.database
 
     @property
@@ -76,23 +123,25 @@ class History:
             return self._database.path.exists()
 
     def newest(
-        self, where: Filter = EVERYTHING, *, before: int | None = None, limit: int = 50
-    ) -> list[Entry]:
+        self, where: HistoryFilter = EVERYTHING, *, before: int | None = None, limit: int = 50
+    ) -> list[HistoryEntry]:
         """Newest first. For the next page, pass the last entry's position as `before`."""
         cursor = LARGEST_POSITION if before is None else before
         return self._page(where, "DESC", cursor, limit)
 
-    def after(self, position: int, where: Filter = EVERYTHING, *, limit: int = PAGE) -> list[Entry]:
+    def after(
+        self, position: int, where: HistoryFilter = EVERYTHING, *, limit: int = PAGE
+    ) -> list[HistoryEntry]:
         """Oldest first: those stored since the one at this position."""
         return self._page(where, "ASC", position, limit)
 
-    def all_after(self, position: int, where: Filter = EVERYTHING) -> Iterator[Entry]:
+    def all_after(self, position: int, where: HistoryFilter = EVERYTHING) -> Iterator[HistoryEntry]:
         """A page at a time, so that a slow consumer holds no lock."""
         while page := self.after(position, where):
             yield from page
             position = page[-1].position
 
-    def position_before_newest(self, count: int, where: Filter = EVERYTHING) -> int:
+    def position_before_newest(self, count: int, where: HistoryFilter = EVERYTHING) -> int:
         """The cursor that this many events follow, or 0 if there are no more than that."""
         terms, values = where.as_sql()
         query = f"SELECT position FROM events WHERE {terms} ORDER BY 1 DESC LIMIT 1 OFFSET ?"
@@ -103,10 +152,12 @@ class History:
         rows = self._database.read("SELECT max(position) FROM events", [])
         return int(rows[0][0] or 0) if rows else 0
 
-    def find(self, event_id: str) -> Entry | None:
+    def find(self, event_id: str) -> HistoryEntry | None:
         return next(iter(self._entries("id = ?", [storable(event_id)])), None)
 
-    def counts_per_hour(self, where: Filter = EVERYTHING, utc_offset: int = 0) -> dict[int, int]:
+    def counts_per_hour(
+        self, where: HistoryFilter = EVERYTHING, utc_offset: int = 0
+    ) -> dict[int, int]:
         """By the Unix time at which each hour begins, in order; empty hours are left out.
 
         `utc_offset`, in seconds, is for time zones whose hours begin on the half-hour.
@@ -124,7 +175,9 @@ class History:
             for index, column in enumerate(FILTERED_COLUMNS)
         }
 
-    def _page(self, where: Filter, order: str, cursor: int, limit: int) -> list[Entry]:
+    def _page(
+        self, where: HistoryFilter, order: str, cursor: int, limit: int
+    ) -> list[HistoryEntry]:
         terms, values = where.as_sql()
         bounds = [max(0, min(number, LARGEST_POSITION)) for number in (cursor, limit)]
         beyond = f"position {'<' if order == 'DESC' else '>'} ?"
@@ -132,11 +185,11 @@ class History:
         found = f"SELECT position FROM events WHERE {terms} AND {beyond} ORDER BY 1 {order} LIMIT ?"
         return self._entries(f"position IN ({found}) ORDER BY position {order}", values + bounds)
 
-    def _entries(self, clauses: str, values: list[Any]) -> list[Entry]:
+    def _entries(self, clauses: str, values: list[Any]) -> list[HistoryEntry]:
         columns = "position, event, picture_bytes, clip, clip_offset, clip_moment IS NOT NULL"
         rows = self._database.read(f"SELECT {columns} FROM events WHERE {clauses}", values)
         return [
-            Entry(
+            HistoryEntry(
                 position,
                 _decoded(text),
                 self._layout.picture(position) if picture_bytes else None,

@@ -1,29 +1,65 @@
 """Writes the history: its SQLite file, and the pictures and clips that the file lists."""
 
+from __future__ import annotations
+
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
-from edged.database import PAGE_BYTES, DatabaseError, check_integrity, number_from
-from edged.evidence.age import AgeClock
-from edged.evidence.layout import Layout
-from edged.graph.events import Event
-from edged.outputs.payload import encode, moment_of, storable
-from edged.whole_file import open_whole
+from edged.core.database import PAGE_BYTES, DatabaseError, check_integrity, number_from
+from edged.core.events import Event, encode, moment_of, storable
+from edged.core.whole_file import open_whole
+from edged.evidence.history import HistoryPaths
+
+LONGEST_BELIEVED_GAP = 7 * 86400.0
+"""Seconds. Up to this, the wall clock is believed about how long the board was off."""
 
 BATCH = 50
 
 Part = Literal["events", "pictures", "clips"]
 
 
+class AgeClock(NamedTuple):
+    """The clock by which the history ages.
+
+    A board with no battery starts in 1970 and leaps decades when it finds the network. By the
+    wall clock that would expire everything, so age is counted in the board's uptime, from boot
+    to boot.
+    """
+
+    seconds: float
+    boot: str
+    uptime: float
+    wall_time: float
+
+    @classmethod
+    def starting_now(cls) -> AgeClock:
+        return cls(0.0, boot_id(), time.clock_gettime(time.CLOCK_BOOTTIME), time.time())
+
+    def advanced_to(self, now: AgeClock) -> AgeClock:
+        if now.boot == self.boot and now.uptime >= self.uptime:
+            passed = now.uptime - self.uptime
+        else:
+            gap = now.wall_time - self.wall_time
+            passed = gap if 0 <= gap <= LONGEST_BELIEVED_GAP else 0.0
+        return now._replace(seconds=self.seconds + passed)
+
+
+def boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
+
+
 class HistoryFile:
     """Every method raises `DatabaseError`. What a crash leaves half done, `repair` mends."""
 
     def __init__(self, state_dir: Path) -> None:
-        self.layout = Layout(state_dir)
+        self.layout = HistoryPaths(state_dir)
         self._media_bytes: dict[Part, int] = {}
         database = self.layout.database
         # Whoever raised the alarm may cut the power next.

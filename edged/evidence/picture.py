@@ -6,16 +6,14 @@ import cv2
 import numpy as np
 
 from edged.config.camera import Camera
-from edged.config.local_time import zone_of
+from edged.config.scalars import zone_of
+from edged.core.events import Event, moment_of
+from edged.core.picture import Picture, Pixels
+from edged.drawing.annotation import ALARM, draw_rule
+from edged.drawing.pen import INK, PAPER, Pen, corners_of
+from edged.drawing.wording import headline, subject
 from edged.evidence.caption import with_event
-from edged.graph.events import Event
-from edged.graph.picture import Picture, Pixels
-from edged.outputs.annotation import ALARM, draw_rule
-from edged.outputs.payload import moment_of
-from edged.outputs.pen import INK, PAPER, Pen, corners_of
-from edged.outputs.wording import headline, subject
-from edged.vision.still import Still
-from edged.vision.tracks import Box
+from edged.vision.tracks import Box, Still
 
 SIDES = (800, 1280)
 """The least and the most pixels of the longer side."""

@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from edged.database import DatabaseError, number_from
+from edged.core.database import DatabaseError, number_from
 from edged.evidence.caption import event_in
+from edged.evidence.history import FILES_PER_FOLDER, HistoryPaths
 from edged.evidence.history_file import HistoryFile, discard
-from edged.evidence.layout import FILES_PER_FOLDER, Layout
 
 ROOM_TO_WORK = 2_000_000  # bytes
 
 
 def open_history(state_dir: Path, *, damaged: bool = False) -> HistoryFile:
     """A `damaged` file is set aside, in place of any earlier one, and its rows are rescued."""
-    layout = Layout(state_dir)
+    layout = HistoryPaths(state_dir)
     with layout.database.translated_errors():
         _free_room_to_work(layout)
         if damaged:
@@ -37,7 +37,7 @@ def open_history(state_dir: Path, *, damaged: bool = False) -> HistoryFile:
     return file
 
 
-def _free_room_to_work(layout: Layout) -> None:
+def _free_room_to_work(layout: HistoryPaths) -> None:
     """SQLite needs some even to open the file, and so to find what should go."""
     parts = (layout.clips, ".mp4", layout.clip), (layout.pictures, ".jpg", layout.picture)
     for folder, suffix, path_of in parts:
@@ -48,7 +48,7 @@ def _free_room_to_work(layout: Layout) -> None:
                     return
 
 
-def _set_aside(layout: Layout) -> None:
+def _set_aside(layout: HistoryPaths) -> None:
     for part in ("-shm", "-wal", "-journal", ""):
         Path(f"{layout.damaged}{part}").unlink(missing_ok=True)
         with suppress(FileNotFoundError):

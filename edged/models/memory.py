@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from edged.config.perception import MOTION_DETECTOR
+from edged.config.models import MOTION_DETECTOR
 from edged.config.schema import Config
+from edged.core.units import MB
 from edged.models.catalogue import PUBLISHED
 from edged.models.classifying.assignments import assign_all
 from edged.models.fallback.choices import model_file
-from edged.units import MB
 
 # Measured with `python -m benchmarks.detector`: the runtime, the weights and the tensors at their
 # peak, over a bare Python process.

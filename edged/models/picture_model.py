@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from edged import linux
-from edged.config.backends import CPU
-from edged.errors import ModelError
-from edged.graph.picture import Pixels
-from edged.inference.backend import (
+from edged.config.models import CPU
+from edged.core import linux
+from edged.core.errors import ModelError
+from edged.core.picture import Pixels
+from edged.models.backends.opening import means_cpu, open_session
+from edged.models.backends.session import (
     Array,
     BackendError,
     Floats,
@@ -22,10 +23,14 @@ from edged.inference.backend import (
     Placement,
     Session,
 )
-from edged.inference.sessions import means_cpu, open_session
-from edged.models.manifest import Manifest
-from edged.models.preparing.known_picture import agrees, known_picture
-from edged.models.shapes import Size, check_outputs, input_size, picture_sides, rknn_signature
+from edged.models.manifest import (
+    Manifest,
+    Size,
+    check_outputs,
+    input_size,
+    picture_sides,
+    rknn_signature,
+)
 
 DRIFT = 0.01  # of a value, or of 1 if that is more; one backend repeats itself far more closely
 ACCELERATOR_ERROR = 0.1  # of an output's norm, against the CPU: room for FP16 and INT8 kernels
@@ -149,3 +154,24 @@ def _is_near(output: Floats, expected: Floats) -> bool:
         return False
     error = np.linalg.norm(np.sort(output, axis=None) - np.sort(expected, axis=None))
     return bool(error <= ACCELERATOR_ERROR * np.linalg.norm(expected))
+
+
+# The picture that shows whether a model still computes what it did when it was prepared.
+
+
+def known_picture(width: int, height: int) -> Pixels:
+    """A figure on a chequered slope of colour, as a batch of one.
+
+    It is drawn in whole numbers, so it is the same on every machine.
+    """
+    rows, columns = np.indices((height, width))
+    x, y = columns * 256 // width, rows * 256 // height
+    picture = np.stack([x, y, 64 + 128 * ((x // 24 + y // 40) % 2)], axis=-1).astype(np.uint8)
+    picture[(abs(x - 100) < 22) & (abs(y - 150) < 70)] = 90, 30, 20
+    picture[(x - 100) ** 2 + (y - 62) ** 2 < 18**2] = 140, 170, 220
+    return picture[np.newaxis]
+
+
+def agrees(output: Floats, expected: Floats, tolerance: float | Array) -> bool:
+    """False too for another shape, and for anything that is not finite."""
+    return output.shape == expected.shape and bool(np.all(abs(output - expected) <= tolerance))

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import pkgutil
+import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from edged.config.output import OutputSettings
+from edged.config.outputs import OutputSettings
 from edged.config.schema import OUTPUTS, Config
-from edged.graph.events import Event
+from edged.core.errors import ConfigError, describe_error
+from edged.core.events import Event
 
 if TYPE_CHECKING:
     from edged.outputs.sender import Sender
+
 
 MAIN_OUTPUT = "mqtt"
 """Its outbox is simply "the outbox", and its figures lie at the top of the statistics."""
@@ -123,3 +128,36 @@ def figures_by_destination(statistics: dict[str, Any]) -> dict[str, dict[str, An
     """From the publisher's statistics."""
     others = {name: each for name, each in statistics.items() if name.partition(".")[0] in OUTPUTS}
     return {MAIN_OUTPUT: statistics, **others}
+
+
+# What outputs on the network share: whom to trust, and failures in an installer's words.
+
+
+def trusting(key: str, ca: str | None) -> ssl.SSLContext:
+    """Checks the server's certificate and its name. `key` is where the config names `ca`."""
+    check_readable(key, ca)
+    try:
+        context = ssl.create_default_context(cafile=ca)
+    except ssl.SSLError:
+        raise ConfigError(f"{key}: {ca} is not a PEM certificate") from None
+    # Python 3.13 would refuse the many private authorities made by a plain `openssl req`.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def check_readable(key: str, path: str | None) -> None:
+    try:
+        if path is not None:
+            Path(path).open("rb").close()
+    except OSError as error:
+        raise ConfigError(f"{key}: cannot read {path}: {error.strerror}") from None
+
+
+def explain_network(error: Exception) -> str:
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return "its name cannot be looked up"
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening on that port"
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    return describe_error(error, brief=True).lower()

@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from edged.backoff import Backoff, doubling
-from edged.outputs.background import Background
+from edged.core.backoff import Backoff, doubling
 from edged.outputs.destination import DeliveryError, EventPicture
+from edged.outputs.thread import WatchedThread
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class PictureSender:
         self._in_hand = False
         self._stopping = threading.Event()
         self._changed = threading.Condition()
-        self._thread: Background | None = None
+        self._thread: WatchedThread | None = None
 
     @property
     def dropped(self) -> int:
@@ -88,7 +88,7 @@ class PictureSender:
             self._queue.add(picture)
             self._changed.notify_all()
         if self._thread is None:
-            self._thread = Background("pictures", self._run)
+            self._thread = WatchedThread("pictures", self._run)
             self._thread.start()
 
     def check(self) -> None:

@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edged.backoff import Backoff, doubling
 from edged.config.schema import Config
-from edged.graph.events import Event
-from edged.outputs.background import Background
+from edged.core.backoff import Backoff, doubling
+from edged.core.events import Event, is_late
+from edged.core.units import MB
 from edged.outputs.destination import ArmRequest, DeliveryError, Destination, EventPicture
-from edged.outputs.outbox.file import Letter
-from edged.outputs.outbox.outbox import PASS_DISK_AFTER, Outbox
-from edged.outputs.payload import is_late
+from edged.outputs.outbox import PASS_DISK_AFTER, Outbox
+from edged.outputs.outbox_file import OutboxRecord
 from edged.outputs.pictures import PictureSender
-from edged.units import MB
+from edged.outputs.thread import WatchedThread
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ class Sender(ABC):
         self._stopping = False
         self._work = threading.Event()
         self._progress = threading.Event()
-        self._thread = Background(destination.name, self._run)
+        self._thread = WatchedThread(destination.name, self._run)
 
     def start(self) -> None:
         self.outbox.start(self._disk_answered)
@@ -215,7 +214,7 @@ class SerialSender(Sender):
         retry_at = max(self._retry_at, 0.0 if self._problem else self._retry_refused_at)
         return max(retry_at - time.monotonic(), FIRST_RETRY) if len(self.outbox) else math.inf
 
-    def _next(self) -> list[Letter] | None:
+    def _next(self) -> list[OutboxRecord] | None:
         """The oldest that has not been offered; failing that, the refused ones take turns."""
         now = time.monotonic()
         if self._openings != self.outbox.openings:
@@ -228,7 +227,7 @@ class SerialSender(Sender):
                 return records
         return []
 
-    def _send(self, record: Letter) -> None:
+    def _send(self, record: OutboxRecord) -> None:
         event = msgspec.json.decode(record.event)
         try:
             self._destination.send({**event, "late": True} if is_late(event) else event)
@@ -245,7 +244,7 @@ class SerialSender(Sender):
             log.info("%s answers again", self._destination.title)
             self._problem = ""
 
-    def _step_over(self, record: Letter, error: DeliveryError) -> None:
+    def _step_over(self, record: OutboxRecord, error: DeliveryError) -> None:
         if record.position <= self._position or not self._refusal:
             self._retry_refused_at = time.monotonic() + RETRY_REFUSED_AFTER
         if record.position <= self._position:

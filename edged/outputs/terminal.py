@@ -7,10 +7,9 @@ import sys
 import threading
 from contextlib import suppress
 
-from edged.config.local_time import written
-from edged.graph.events import Event
-from edged.outputs.payload import moment_of
-from edged.outputs.wording import in_full
+from edged.config.scalars import written
+from edged.core.events import Event, moment_of
+from edged.drawing.wording import in_full
 
 MAX_WAITING_LINES = 1000
 

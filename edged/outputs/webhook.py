@@ -10,11 +10,15 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
-from edged.config.webhook import Webhook, origin_of
-from edged.graph.events import Event
-from edged.outputs.destination import DeliveryError, Destination, EventPicture
-from edged.outputs.network import explain_network, trusting
-from edged.outputs.payload import encode
+from edged.config.outputs import Webhook, origin_of
+from edged.core.events import Event, encode
+from edged.outputs.destination import (
+    DeliveryError,
+    Destination,
+    EventPicture,
+    explain_network,
+    trusting,
+)
 
 MAX_ANSWER_BYTES = 65536
 MAX_REDIRECTS = 3
@@ -27,7 +31,7 @@ CONTENT_REFUSALS = (400, 409, 413, 415, 422)
 _AS_TYPED = "%/?&=:@!$'()*+,;[]"
 
 
-class _Answer(NamedTuple):
+class _Response(NamedTuple):
     status: int
     location: str
     retry_after: str
@@ -72,7 +76,7 @@ class WebhookDestination(Destination[Webhook]):
             url = _within(url, answer.location)
         raise DeliveryError("it redirects in a circle")
 
-    def _exchange(self, url: SplitResult, body: bytes, headers: dict[str, str]) -> _Answer:
+    def _exchange(self, url: SplitResult, body: bytes, headers: dict[str, str]) -> _Response:
         reused = self._connection is not None
         target = quote(f"{url.path or '/'}{url.query and '?'}{url.query}", safe=_AS_TYPED)
         try:
@@ -91,7 +95,7 @@ class WebhookDestination(Destination[Webhook]):
             response.close()
             self.close()
         told = (response.getheader(name, "") for name in ("Location", "Retry-After"))
-        return _Answer(response.status, *told)
+        return _Response(response.status, *told)
 
     def _connect(self) -> http.client.HTTPConnection:
         _, host, port = origin_of(self._url)
@@ -143,7 +147,7 @@ def _within(url: SplitResult, location: str) -> SplitResult:
     raise DeliveryError("it redirects to another server; put the final address in webhook.url")
 
 
-def _refusal(answer: _Answer) -> DeliveryError:
+def _refusal(answer: _Response) -> DeliveryError:
     reason = f"it answers {answer.status} {http.client.responses.get(answer.status, '')}".strip()
     if 300 <= answer.status < 400:
         reason += "; put the final address in webhook.url"

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from edged.graph.events import Event
-from edged.graph.graph import Graph, Node
-from edged.runtime.join import Join
-from edged.runtime.lane import CameraRecord, Job, Lane, Result, Streak
-from edged.runtime.seat import Seat, Work
-from edged.runtime.tickets import Outcome, Reply, Stamp, Task
+from edged.core.events import Event
+from edged.core.graph import GraphNode, StageGraph
+from edged.core.stage import Need
+from edged.runtime.camera_queue import CameraQueue, CameraRecord, Feedback, Job, Result, Streak
+from edged.runtime.messages import FrameRef, Outcome, Reply, Task
+from edged.runtime.replica import Replica, Work
 
 # A frame that has queued this long shows overload, so expendable stages give way...
 SHED_AFTER_QUEUED_S = 0.1
@@ -34,7 +34,7 @@ class Dispatcher:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: StageGraph,
         *,
         live: bool,
         on_event: Callable[[Event], None] = lambda _: None,
@@ -43,9 +43,9 @@ class Dispatcher:
     ) -> None:
         """`recorded_at` is the Unix time at which the files of a replay begin, if it is known."""
         self._recorded_at = recorded_at
-        self.cameras: dict[str, Lane] = {}
+        self.cameras: dict[str, CameraQueue] = {}
         self._by_node = {
-            name: [Seat(node, index) for index in range(node.replicas)]
+            name: [Replica(node, index) for index in range(node.replicas)]
             for name, node in graph.nodes.items()
         }
         self.replicas = [replica for replicas in self._by_node.values() for replica in replicas]
@@ -64,10 +64,10 @@ class Dispatcher:
 
     def add_camera(
         self, name: str, slots: int, priority: float = 1.0, record: CameraRecord | None = None
-    ) -> Lane:
+    ) -> CameraQueue:
         taken = {camera.record.number for camera in self.cameras.values()}
         record = record or CameraRecord(next(n for n in itertools.count() if n not in taken))
-        self.cameras[name] = Lane(name, slots, priority, record)
+        self.cameras[name] = CameraQueue(name, slots, priority, record)
         return self.cameras[name]
 
     def remove_camera(self, name: str) -> CameraRecord:
@@ -80,11 +80,11 @@ class Dispatcher:
             replica.queue = [work for work in replica.queue if work.job.camera is not camera]
         return camera.record
 
-    def serves(self, camera: Lane) -> bool:
+    def serves(self, camera: CameraQueue) -> bool:
         """False once a reload has retired the queue."""
         return self.cameras.get(camera.name) is camera
 
-    def cameras_of(self, replica: Seat) -> list[Lane]:
+    def cameras_of(self, replica: Replica) -> list[CameraQueue]:
         """The cameras whose state this replica keeps."""
         return [
             camera
@@ -92,14 +92,14 @@ class Dispatcher:
             if self._replica_for(replica.node, camera) is replica
         ]
 
-    def arrive(self, ref: Stamp, now: float) -> None:
+    def arrive(self, ref: FrameRef, now: float) -> None:
         if self._recorded_at is not None:
             ref = replace(ref, wall_time=self._recorded_at + ref.time)
         camera = self.cameras[ref.camera]
         camera.admit(ref, now)
         self._advance(camera, now)
 
-    def assign(self, now: float) -> Iterator[tuple[Seat, Task]]:
+    def assign(self, now: float) -> Iterator[tuple[Replica, Task]]:
         """A task for each idle replica that has something waiting."""
         # Shedding only ever readies later nodes, so one pass in graph order misses nothing.
         for replica in self.replicas:
@@ -116,7 +116,7 @@ class Dispatcher:
                 job.camera.served_at[replica.node.name] = now
                 yield replica, self._task(replica.node, work)
 
-    def complete(self, replica: Seat, reply: Reply, now: float) -> None:
+    def complete(self, replica: Replica, reply: Reply, now: float) -> None:
         work = replica.work
         assert work is not None, f"{replica.name} answered no task"
         replica.charge(work, reply, now)
@@ -134,7 +134,7 @@ class Dispatcher:
             self._on_event(event)
         self._end_task(replica, work, reply, now)
 
-    def replica_down(self, replica: Seat, now: float) -> None:
+    def replica_down(self, replica: Replica, now: float) -> None:
         """Fail what the replica owed. Call this only once its process has been reaped.
 
         The frame in its hands is not tried again, so a frame that kills it kills it once.
@@ -162,13 +162,13 @@ class Dispatcher:
                 replica.queue.remove(work)
                 self._settle(replica, work, _SKIPPED, now)
 
-    def _deadlines(self) -> Iterator[tuple[Seat, Work, float]]:
+    def _deadlines(self) -> Iterator[tuple[Replica, Work, float]]:
         for replica in self._expendable:
             for work in (replica.work, *replica.queue):
                 if work and work.deadline is not None and not work.abandoned:
                     yield replica, work, work.deadline
 
-    def _sheds(self, replica: Seat, job: Job, now: float) -> bool:
+    def _sheds(self, replica: Replica, job: Job, now: float) -> bool:
         return (
             replica in self._expendable
             and job.queued_seconds > SHED_AFTER_QUEUED_S
@@ -176,21 +176,21 @@ class Dispatcher:
             < TRICKLE_INTERVAL_S
         )
 
-    def _task(self, node: Node, work: Work) -> Task:
+    def _task(self, node: GraphNode, work: Work) -> Task:
         job, join = work.job, self._joins[node.name]
         feedback = job.camera.feedback if job.feedback is None else job.feedback
         inputs = join.inputs(job, feedback)
         order = job.camera.record.order
         return Task(job.ref, inputs, join.degraded(job), work.part, work.parts, order)
 
-    def _end_task(self, replica: Seat, work: Work, reply: Reply, now: float) -> None:
+    def _end_task(self, replica: Replica, work: Work, reply: Reply, now: float) -> None:
         replica.work = None
         work.job.readers -= 1
         work.job.camera.release_if_unread(work.job)
         if not work.abandoned:
             self._settle(replica, work, reply, now)
 
-    def _settle(self, replica: Seat, work: Work, reply: Reply, now: float) -> None:
+    def _settle(self, replica: Replica, work: Work, reply: Reply, now: float) -> None:
         job = work.job
         result = job.results[replica.node.name]
         result.owed -= 1
@@ -208,7 +208,7 @@ class Dispatcher:
                 result.parts[work.part] = reply.value
         self._advance(job.camera, now)
 
-    def _advance(self, camera: Lane, now: float) -> None:
+    def _advance(self, camera: CameraQueue, now: float) -> None:
         """Start every node that can start, and finish the frames that are through, in order."""
         earlier: Job | None = None
         for job in list(camera.jobs):
@@ -245,12 +245,12 @@ class Dispatcher:
             result.owed += 1
             replica.queue.append(Work(job, part, len(chosen), now, self._deadline(replica, now)))
 
-    def _deadline(self, replica: Seat, now: float) -> float | None:
+    def _deadline(self, replica: Replica, now: float) -> float | None:
         if replica not in self._expendable or replica.node.hard_stop:
             return None
         return now + max(DEADLINE_S, DEADLINE_CALLS * replica.timing.recent_seconds)
 
-    def _replica_for(self, node: Node, camera: Lane) -> Seat:
+    def _replica_for(self, node: GraphNode, camera: CameraQueue) -> Replica:
         return self._by_node[node.name][camera.record.number % node.replicas]
 
     def _finish(self, job: Job, now: float) -> None:
@@ -266,7 +266,67 @@ class Dispatcher:
         camera.release_if_unread(job)
 
 
-def _fail(job: Job, node: Node, now: float) -> None:
+def _fail(job: Job, node: GraphNode, now: float) -> None:
     job.camera.record.failure_streaks.setdefault(node.name, Streak()).add(now)
     job.results[node.name].outcome = Outcome.FAILED
     job.halted |= node.hard_stop
+
+
+class Join:
+    """The join: from the results that a frame has so far, whether a node runs, and on what."""
+
+    def __init__(self, node: GraphNode, graph: StageGraph) -> None:
+        self.node = node
+        self._producers = node.producers()
+        self._ancestors = _ancestors(node, graph)
+        self._ports = [
+            (name, node.stage.inputs[name].need, producers)
+            for name, producers in node.inputs.items()
+            if producers
+        ]
+
+    def ready(self, job: Job) -> bool:
+        return all(job.settled(producer) for producer in self._producers)
+
+    def items(self, job: Job) -> int:
+        """How many items the node has to work on; 0 means that it is skipped."""
+        if job.halted:
+            return 0
+        most = 1
+        for _, need, producers in self._ports:
+            if need is Need.OPTIONAL or need is Need.FEEDBACK:
+                continue
+            results = [job.results[producer] for producer in producers]
+            found = sum(result.items for result in results if result.outcome is Outcome.DONE)
+            failed = any(result.outcome is Outcome.FAILED for result in results)
+            if not found and not (need is Need.TRIGGER and failed):
+                return 0
+            if need is Need.REQUIRED:
+                most = max(most, found)
+        return most
+
+    def inputs(self, job: Job, feedback: Feedback) -> dict[str, list[bytes]]:
+        return {
+            name: [
+                value
+                for producer in producers
+                for value in (
+                    feedback.get(producer, ())
+                    if need is Need.FEEDBACK
+                    else job.results[producer].values
+                )
+            ]
+            for name, need, producers in self._ports
+        }
+
+    def degraded(self, job: Job) -> tuple[str, ...]:
+        """Only ancestors count: whether another branch has failed yet depends on timing."""
+        return tuple(n for n in self._ancestors if job.results[n].degraded)
+
+
+def _ancestors(node: GraphNode, graph: StageGraph) -> list[str]:
+    found = node.producers()
+    for other in reversed(graph.nodes.values()):
+        if other.name in found:
+            found |= other.producers()
+    return [name for name in graph.nodes if name in found]

@@ -6,21 +6,21 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from edged.errors import HardStopError, SourceError
-from edged.graph.source import Capture, Discarded, Source
+from edged.core.errors import HardStopError, SourceError
+from edged.core.source import Capture, Discarded, Source
+from edged.runtime.camera_queue import CameraQueue
 from edged.runtime.dispatcher import Dispatcher
-from edged.runtime.lane import Lane
-from edged.runtime.seat import Seat
+from edged.runtime.messages import FrameRef, Reply, Task
+from edged.runtime.replica import Replica
+from edged.runtime.ring import Ring
 from edged.runtime.step import Step
-from edged.runtime.tickets import Reply, Stamp, Task
-from edged.transport.ring import Ring
 
 
 class InProcess:
     def __init__(
         self,
         dispatcher: Dispatcher,
-        steps: Mapping[Seat, Step],
+        steps: Mapping[Replica, Step],
         sources: Mapping[str, Source],
         rings: Mapping[str, Ring],
     ) -> None:
@@ -48,7 +48,7 @@ class InProcess:
 
     def _run_on_threads(self) -> None:
         """Whatever does not depend on each other runs at once, on threads."""
-        running: dict[Future[Reply], Seat] = {}
+        running: dict[Future[Reply], Replica] = {}
         with ThreadPoolExecutor(len(self._steps), "stage") as threads:
             while self._read_ahead():
                 for replica, task in self._dispatcher.assign(time.monotonic()):
@@ -56,10 +56,10 @@ class InProcess:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     self._complete(running.pop(future), future.result())
 
-    def _run(self, replica: Seat, task: Task) -> Reply:
+    def _run(self, replica: Replica, task: Task) -> Reply:
         return self._steps[replica].run(task, self._rings[task.ref.camera])
 
-    def _complete(self, replica: Seat, reply: Reply) -> None:
+    def _complete(self, replica: Replica, reply: Reply) -> None:
         assert replica.work is not None
         camera = replica.work.job.camera.name
         self._dispatcher.complete(replica, reply, time.monotonic())
@@ -77,11 +77,11 @@ class InProcess:
                     del self._unread[name]
         return not self._dispatcher.idle
 
-    def _admit(self, camera: Lane, capture: Capture) -> None:
+    def _admit(self, camera: CameraQueue, capture: Capture) -> None:
         slot = camera.lend()
         if capture.fill:
             capture.fill(self._rings[camera.name].blank_picture(slot, capture.size))
-        self._dispatcher.arrive(Stamp.of(capture, camera.name, slot), time.monotonic())
+        self._dispatcher.arrive(FrameRef.of(capture, camera.name, slot), time.monotonic())
 
     def _captures(self, name: str, source: Source) -> Iterator[Capture]:
         try:

@@ -7,14 +7,14 @@ import time
 from collections.abc import Sized
 from typing import Any
 
-from edged.errors import describe_error
-from edged.graph.events import Event, make_event
-from edged.graph.frame import Frame
-from edged.graph.picture import Picture, Pixels
-from edged.graph.stage import Stage
-from edged.runtime.tickets import Outcome, Reply, Task
-from edged.transport import codec
-from edged.transport.ring import Ring
+from edged.core.errors import describe_error
+from edged.core.events import Event, make_event
+from edged.core.frame import Frame
+from edged.core.picture import Picture, Pixels
+from edged.core.stage import Stage
+from edged.runtime import codec
+from edged.runtime.messages import Outcome, Reply, Task
+from edged.runtime.ring import Ring
 
 log = logging.getLogger(__name__)
 
@@ -63,17 +63,17 @@ class Step:
             spare_memory=ring.area(ref.slot, self._name),
         )
         value = self._stage.process(frame, **self._gather(task, slot))
-        remarks = frame.remarks
+        effects = frame.effects
         reply = Reply(
             Outcome.SKIPPED if value is None and self._stage.output else Outcome.DONE,
-            events=[self._event(frame, kind, fields) for kind, fields in remarks.events],
-            readings=codec.plain(remarks.readings) if remarks.readings else {},
-            counts={str(reason): int(amount) for reason, amount in remarks.counts.items()},
-            attention=remarks.attention,
-            checkpoint=remarks.checkpoint,
-            degraded=remarks.degraded,
-            picture_times=remarks.picture_times,
-            memory=remarks.memory,
+            events=[self._event(frame, kind, fields) for kind, fields in effects.events],
+            readings=codec.plain(effects.readings) if effects.readings else {},
+            counts={str(reason): int(amount) for reason, amount in effects.counts.items()},
+            attention=effects.attention,
+            checkpoint=effects.checkpoint,
+            degraded=effects.degraded,
+            picture_times=effects.picture_times,
+            memory=effects.memory,
         )
         if value is not None:
             self._check_type(value)
@@ -101,5 +101,5 @@ class Step:
         event = make_event(str(kind), self._host, frame.camera, frame.wall_time)
         event["stream_time"] = round(frame.time, 3)
         event |= {key: value for key, value in codec.plain(fields).items() if key not in event}
-        event["degraded"] = [*frame.degraded, *([self._name] if frame.remarks.degraded else [])]
+        event["degraded"] = [*frame.degraded, *([self._name] if frame.effects.degraded else [])]
         return event

@@ -4,9 +4,9 @@ import logging
 from functools import partial
 
 from edged.config.schema import Config
-from edged.errors import EdgedError
-from edged.graph.frame import Frame
-from edged.graph.stage import Port, Stage
+from edged.core.errors import EdgedError
+from edged.core.frame import Frame
+from edged.core.stage import Port, Stage
 from edged.models.classifying.assignments import (
     Assignment,
     Names,
@@ -14,11 +14,11 @@ from edged.models.classifying.assignments import (
     named_classifiers,
     shared_settings,
 )
+from edged.models.classifying.classifiers import ClassifierGroup, load_group
 from edged.models.classifying.imagenet import LOOKALIKE_SCORE
-from edged.models.classifying.panel import Panel, load_panel
-from edged.models.fallback.chain import Chain
+from edged.models.fallback.chain import FallbackChain
 from edged.models.fallback.choices import choices
-from edged.vision.attributes import LOOKALIKE, Crops, Opinion, Opinions
+from edged.vision.results import LOOKALIKE, Crops, Opinion, Opinions
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Classify(Stage):
     def __init__(self, classifier: Names = None) -> None:
         self._names = classifier
         self._jobs: list[Assignment] = []
-        self._chain: Chain[Panel] | None = None
+        self._chain: FallbackChain[ClassifierGroup] | None = None
         self._running = False
 
     def configure(self, config: Config) -> None:
@@ -62,7 +62,7 @@ class Classify(Stage):
             if not (asked := self._asked(crops, index)):
                 continue
             classify = partial(
-                Panel.classify,
+                ClassifierGroup.classify,
                 crop=crops.pixels[index],
                 label=crops.labels[index],
                 attributes=list(asked),
@@ -96,14 +96,14 @@ class Classify(Stage):
 
     def _load_if_needed(self) -> None:
         if self._jobs and self._chain is None:
-            self._chain = Chain(
-                choices(self._settings, self._model_dir, FIRST_NPU_CORE + self.liaison.replica),
-                lambda choice: load_panel(choice, self._named, self._model_dir),
-                self.liaison,
+            self._chain = FallbackChain(
+                choices(self._settings, self._model_dir, FIRST_NPU_CORE + self.context.replica),
+                lambda choice: load_group(choice, self._named, self._model_dir),
+                self.context,
                 self._settings.retry_interval,
             )
 
-    def _loaded(self) -> Chain[Panel]:
+    def _loaded(self) -> FallbackChain[ClassifierGroup]:
         if self._chain is None:
             raise RuntimeError("the classifier's model is not loaded")
         return self._chain

@@ -1,8 +1,8 @@
 """The crop stage: cuts out the detections that a classifier should look at."""
 
 from edged.config.schema import Config
-from edged.graph.frame import Frame
-from edged.graph.stage import Need, Port, Stage
+from edged.core.frame import Frame
+from edged.core.stage import Need, Port, Stage
 from edged.models.classifying.assignments import (
     Names,
     assign,
@@ -11,9 +11,8 @@ from edged.models.classifying.assignments import (
     named_classifiers,
 )
 from edged.stages.per_camera import PerCamera
-from edged.vision.attributes import Crops
 from edged.vision.crops import DOUBTED_PEOPLE, MAX_CROPS, CropChooser, Wanted, cut_out
-from edged.vision.detections import Detections
+from edged.vision.results import Crops, Detections
 from edged.vision.tracks import Tracks
 
 

@@ -6,29 +6,33 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edged.config.perception import MOTION_DETECTOR
+from edged.config.models import MOTION_DETECTOR
 from edged.config.schema import Config
-from edged.graph.frame import Frame
-from edged.graph.picture import Picture, Pixels
-from edged.graph.stage import Need, Port, Stage
+from edged.core.frame import Frame
+from edged.core.picture import Picture, Pixels
+from edged.core.stage import Need, Port, Stage
 from edged.models.detecting.detector import Detector
-from edged.models.fallback.chain import Chain
+from edged.models.fallback.chain import FallbackChain
 from edged.models.fallback.choices import Choice, choices
 from edged.models.fallback.detectors import Detectors, load_detectors
 from edged.stages.per_camera import PerCamera
-from edged.vision import warps
-from edged.vision.activity import Activity
 from edged.vision.boxes import as_boxes
-from edged.vision.candidates import LEAD_SCORE, MIN_SCORE, Candidates, kinds_of, sift
-from edged.vision.context import rescore
-from edged.vision.detections import Detections
 from edged.vision.masks import rises_from_mask, stands_in_mask
-from edged.vision.mosaic import Mosaic, Size, Tile, fits, letterbox, pack
-from edged.vision.moving_objects import moving_objects
-from edged.vision.naming import Naming
-from edged.vision.patrol import SWEEP_SIDE
-from edged.vision.search import Search
-from edged.vision.tracking.sightings import STRONG
+from edged.vision.mosaic.candidates import (
+    LEAD_SCORE,
+    MIN_SCORE,
+    Candidates,
+    kinds_of,
+    rescore,
+    sift,
+)
+from edged.vision.mosaic.close_ups import CloseUpPlanner, capacity, place, render
+from edged.vision.mosaic.packing import Mosaic, Size, Tile, fits, letterbox, pack
+from edged.vision.mosaic.search import TilePlanner
+from edged.vision.motion.blobs import moving_objects
+from edged.vision.motion.schedule import SWEEP_SIDE
+from edged.vision.results import Activity, Detections
+from edged.vision.tracking.measurements import STRONG
 from edged.vision.tracks import Tracks
 
 SAVE_INTERVAL = 600.0  # seconds between writes of what the close-ups have taught
@@ -47,9 +51,9 @@ class Detect(Stage):
     _config: Config
 
     def __init__(self) -> None:
-        self._chain: Chain[Detectors] | None = None
-        self._searches: PerCamera[Search] = PerCamera(lambda _: Search())
-        self._close_ups: PerCamera[Naming] = PerCamera(lambda _: Naming())
+        self._chain: FallbackChain[Detectors] | None = None
+        self._searches: PerCamera[TilePlanner] = PerCamera(lambda _: TilePlanner())
+        self._close_ups: PerCamera[CloseUpPlanner] = PerCamera(lambda _: CloseUpPlanner())
 
     def configure(self, config: Config) -> None:
         """A reload may change the labels. The old detector serves until the new one is ready."""
@@ -60,9 +64,9 @@ class Detect(Stage):
         self._close_ups.follow(config.cameras)
 
     def setup(self) -> None:
-        config, liaison = self._config, self.liaison
-        ways = choices(config.detector, config.model_folder, liaison.replica)
-        self._chain = Chain(ways, _loader(config), liaison, config.detector.retry_interval)
+        config, context = self._config, self.context
+        ways = choices(config.detector, config.model_folder, context.replica)
+        self._chain = FallbackChain(ways, _loader(config), context, config.detector.retry_interval)
 
     def recall(self, camera: str, state: bytes) -> None:
         if camera in self._config.cameras:
@@ -158,21 +162,19 @@ class Detect(Stage):
     ) -> None:
         """Add what close-ups show of the tracks that the model has not recognised as they are."""
         planner, size = self._close_ups[frame.camera], frame.size
-        room = warps.capacity(detector.fixed_size)
+        room = capacity(detector.fixed_size)
         close_ups = planner.plan(
             frame.time, size, tracks, room, found.boxes[found.scores >= STRONG]
         )
         if not close_ups:
             return
         frame.count("close_ups", len(close_ups))
-        raw, others = self._detect(
-            detector, warps.render(close_ups, picture, detector.padding), tracks
-        )
-        for index, other in warps.place(others, close_ups, size).items():
+        raw, others = self._detect(detector, render(close_ups, picture, detector.padding), tracks)
+        for index, other in place(others, close_ups, size).items():
             if not close_ups[index].warp.turn:
                 found.ignored.append(tuple(other.boxes[0].tolist()))
         masks = self._config.cameras[frame.camera].masks
-        for named in planner.judge(close_ups, warps.place(raw, close_ups, size), detector.labels):
+        for named in planner.judge(close_ups, place(raw, close_ups, size), detector.labels):
             if not stands_in_mask(named.boxes, masks, size).any():
                 found.boxes = np.vstack([found.boxes, named.boxes])
                 found.scores = np.hstack([found.scores, named.scores])

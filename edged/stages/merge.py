@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from edged.graph.frame import Frame
-from edged.graph.stage import Port, Stage
-from edged.vision.attributes import Opinions
+from edged.core.frame import Frame
+from edged.core.stage import Port, Stage
+from edged.vision.results import Opinions
 
 
 class Merge(Stage):

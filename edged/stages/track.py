@@ -5,20 +5,19 @@ from typing import Any
 
 import msgspec
 
-from edged.config.perception import MOTION_DETECTOR
+from edged.config.models import MOTION_DETECTOR
 from edged.config.rules import Rule
 from edged.config.schema import Config
-from edged.graph.frame import Attention, Frame
-from edged.graph.stage import Need, Port, Stage
+from edged.core.frame import Attention, Frame
+from edged.core.stage import Need, Port, Stage
 from edged.models.classifying.assignments import assign_all
 from edged.stages.per_camera import PerCamera
-from edged.vision.attributes import Opinions
-from edged.vision.detections import Detections
 from edged.vision.masks import Polygons
-from edged.vision.recognition import Recognition
-from edged.vision.rules.rulebook import RuleBook
+from edged.vision.results import Detections, Opinions
+from edged.vision.rules.engine import RuleEngine
 from edged.vision.rules.schedule import is_plausible
 from edged.vision.tracking.tracker import Tracker
+from edged.vision.tracking.votes import Recognition
 from edged.vision.tracks import Tracks
 
 CHECKPOINT_INTERVAL = 1.0  # seconds; a restarted tracker can still find who has walked on so far
@@ -32,7 +31,7 @@ class _Checkpoint(msgspec.Struct, array_like=True):
 
 
 class _CameraState:
-    def __init__(self, rules: RuleBook) -> None:
+    def __init__(self, rules: RuleEngine) -> None:
         self.tracker = Tracker()
         self.recognition = Recognition()
         self.rules = rules
@@ -101,7 +100,7 @@ class TrackStage(Stage):
 
     def _start_camera(self, name: str) -> _CameraState:
         config, fps = self._config, self._config.cameras[name].fps
-        rules = RuleBook(_rules(config, name), config.timezone, fps, self._refinements)
+        rules = RuleEngine(_rules(config, name), config.timezone, fps, self._refinements)
         state = _CameraState(rules)
         state.mask(config.cameras[name].masks)
         return state
@@ -119,10 +118,10 @@ class TrackStage(Stage):
 
     def _save(self, frame: Frame, state: _CameraState, tracks: Tracks) -> None:
         """Save at once what must not happen twice, and the rest now and then."""
-        remarks, ids = frame.remarks, state.tracker.ids_given
-        if "counts" in remarks.readings:
+        effects, ids = frame.effects, state.tracker.ids_given
+        if "counts" in effects.readings:
             frame.remember(state.rules.saved_counts(), COUNTS_INTERVAL)
-        urgent = remarks.events or "counts" in remarks.readings or ids != state.saved_ids
+        urgent = effects.events or "counts" in effects.readings or ids != state.saved_ids
         followed = any(track.id or not track.unnamed for track in tracks.items)
         state.unsaved = state.unsaved or followed
         if urgent or (state.unsaved and frame.time - state.saved_at >= CHECKPOINT_INTERVAL):

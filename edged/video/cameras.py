@@ -9,17 +9,16 @@ import av
 from av import VideoStream
 from av.container import InputContainer
 
-from edged.backoff import Backoff
 from edged.config.camera import Camera
-from edged.errors import CertificateError, SourceError
-from edged.graph.source import Busy, Capture, Link, Pause, SourceItem
-from edged.video.backlog import Backlog
+from edged.core.backoff import Backoff
+from edged.core.errors import CertificateError, SourceError
+from edged.core.source import Busy, Capture, LinkState, Pause, SourceItem
 from edged.video.clock import CameraClock
 from edged.video.connection import LoginError, connect, explain, open_seconds
 from edged.video.decoder import stamp_of
 from edged.video.feed import TICK_SECONDS, Feed
+from edged.video.files import video_stream
 from edged.video.pins import Pins
-from edged.video.probe import video_stream
 from edged.video.tap import Relay, VideoPacket
 
 RETRY_SECONDS = (0.25, 0.5, 1.0, 2.0, 5.0)
@@ -27,6 +26,9 @@ RETRY_SECONDS = (0.25, 0.5, 1.0, 2.0, 5.0)
 LOGIN_RETRY_SECONDS = (5.0, 30.0, 120.0, 600.0)
 STEADY_SECONDS = 3.0  # a connection that gave pictures for this long starts the backoff afresh
 KEYFRAME_SECONDS = 300.0  # then a new connection is tried: many cameras begin one with a keyframe
+
+MAX_BACKLOG = 2.0  # seconds; beyond this, skipping to the present beats a late alarm
+MAX_STEP = 1.0  # seconds; a longer step between stamps may be a jump, and counts for nothing
 
 
 class CameraReader:
@@ -45,7 +47,7 @@ class CameraReader:
         self._captured_at = 0.0
 
     def read(self) -> Generator[SourceItem, None, None]:
-        yield Link("connecting")
+        yield LinkState("connecting")
         failures, refusals = Backoff(RETRY_SECONDS), Backoff(self._login_waits)
         while True:
             self._online_since = None
@@ -54,7 +56,7 @@ class CameraReader:
             except SourceError as error:
                 reason, refused = str(error), isinstance(error, LoginError)
                 distrusted = isinstance(error, CertificateError)
-            yield Link("offline", reason, refused, distrusted)
+            yield LinkState("offline", reason, refused, distrusted)
             if self._online_since and time.monotonic() - self._online_since > STEADY_SECONDS:
                 failures.reset()
                 refusals.reset()
@@ -82,7 +84,7 @@ class CameraReader:
         packet = yield from self._next_video(packets, stream)
         self._try_udp = False
         if not packet.is_keyframe:
-            yield Link("waiting", "no keyframe has come yet")
+            yield LinkState("waiting", "no keyframe has come yet")
         deadline = time.monotonic() + KEYFRAME_SECONDS
         while not packet.is_keyframe:
             if time.monotonic() > deadline:
@@ -131,7 +133,7 @@ class CameraReader:
                 self._captured_at = now
                 if self._online_since is None:
                     self._online_since = now
-                    yield Link("online")
+                    yield LinkState("online")
             yield item
         if now - self._captured_at > self._max_blind:
             raise SourceError("video arrives, but it is damaged or too large to decode")
@@ -140,3 +142,28 @@ class CameraReader:
 def _is_recording(container: InputContainer, stream: VideoStream) -> bool:
     """Live fragmented MP4 has a duration too, that of its first fragment, but no end or index."""
     return bool(container.duration and (stream.frames or (container.size or 0) > 0))
+
+
+class Backlog:
+    """How much video waits unread in a camera's socket.
+
+    Video piles up while we work, and goes as we read it. Having to wait shows there is none.
+
+    A camera whose stamps run slow looks late too, but it keeps us waiting.
+    """
+
+    def __init__(self) -> None:
+        self.stale = False
+        """Whether to pass over packets. Once true, it stays so until the backlog is gone."""
+        self._seconds = 0.0
+        self._previous: tuple[float | None, float] | None = None
+
+    def observe(self, stamp: float | None, now: float, waited: float) -> None:
+        """Note a packet that came at `now`, from reads that took `waited` seconds."""
+        last_stamp, last_now = self._previous or (None, now)
+        self._previous = stamp, now
+        step = 0.0 if stamp is None or last_stamp is None else stamp - last_stamp
+        read = waited + (step if abs(step) <= MAX_STEP else 0.0)
+        worked = now - last_now - waited
+        self._seconds = max(0.0, self._seconds + worked - read)
+        self.stale = self._seconds > (0.0 if self.stale else MAX_BACKLOG)

@@ -13,10 +13,9 @@ from typing import Any, BinaryIO
 import av
 
 from edged.config.camera import Aspect
-from edged.errors import SourceError
-from edged.video.fitting import DECODER_LIMITS, Size
-from edged.video.shape import SQUARE, declared_shape, pixel_shape
-from edged.video.tap import Coded, Coding
+from edged.core.errors import SourceError
+from edged.video.fitting import DECODER_LIMITS, SQUARE, Size, declared_shape, pixel_shape
+from edged.video.tap import Packet, StreamCoding
 
 CLIP_CODECS = {"h264": "h264", "hevc": "hevc", "mjpeg": "mjpeg", "mpeg4": "m4v"}
 """With the name of each one's bare format."""
@@ -29,8 +28,8 @@ _PARAMETER_SETS = {"h264": rb"\0\0\x01[\x27\x47\x67]", "hevc": rb"\0\0\x01\x40\x
 
 def write_clip(
     file: BinaryIO,
-    coding: Coding,
-    packets: Sequence[Coded],
+    coding: StreamCoding,
+    packets: Sequence[Packet],
     rotate: int = 0,
     aspect: Aspect = "auto",
 ) -> None:
@@ -77,7 +76,9 @@ def stamps_of(times: Sequence[float]) -> list[tuple[int, int, int]]:
     return [(pts, turn - lead, step) for pts, turn, step in zip(shown, ordered, steps, strict=True)]
 
 
-def _add_stream(container: av.container.OutputContainer, coding: Coding, keyframe: bytes) -> Any:
+def _add_stream(
+    container: av.container.OutputContainer, coding: StreamCoding, keyframe: bytes
+) -> Any:
     # PyAV takes extradata only for a stream made from a template, and an empty one will do.
     with av.open(io.BytesIO(), "r", format=CLIP_CODECS[coding.codec]) as empty:
         stream: Any = container.add_stream_from_template(empty.streams.video[0], opaque=True)
@@ -90,14 +91,16 @@ def _add_stream(container: av.container.OutputContainer, coding: Coding, keyfram
     return stream
 
 
-def _describes_itself(coding: Coding, keyframe: bytes) -> bool:
+def _describes_itself(coding: StreamCoding, keyframe: bytes) -> bool:
     """Then it is believed: what a camera announces on connecting can be out of date."""
     pattern = _PARAMETER_SETS.get(coding.codec)
     from_mp4 = coding.extradata.startswith(b"\x01")  # which has lengths in place of start codes
     return bool(pattern and not from_mp4 and re.search(pattern, keyframe))
 
 
-def _geometry(coding: Coding, keyframe: bytes, aspect: Aspect) -> tuple[Size, Fraction | None]:
+def _geometry(
+    coding: StreamCoding, keyframe: bytes, aspect: Aspect
+) -> tuple[Size, Fraction | None]:
     """The stored size, and any declared pixel shape."""
     declared = Fraction(*coding.declared) if coding.declared else None
     known = all(coding.size)

@@ -8,11 +8,11 @@ from typing import Protocol
 import av
 from av import VideoCodecContext, VideoFrame
 
-from edged.graph.source import Busy, Decoding, Discarded
+from edged.core.source import Busy, DecoderChanged, Discarded
 from edged.video.fitting import DECODER_LIMITS, RawFrame
 from edged.video.tap import VideoPacket
 
-Report = Busy | Decoding | Discarded
+Report = Busy | DecoderChanged | Discarded
 Result = VideoFrame | RawFrame | Report
 
 

@@ -22,12 +22,11 @@ from av.container import InputContainer
 
 from edged.config.camera import Camera
 from edged.config.sources import tls_address
-from edged.errors import SourceError
+from edged.core.errors import SourceError
+from edged.video.files import ANY_METADATA
 from edged.video.fitting import DECODER_LIMITS
 from edged.video.pins import Pins
-from edged.video.probe import ANY_METADATA
-from edged.video.trust import dial
-from edged.video.tunnel import Tunnel
+from edged.video.tls import Tunnel, dial
 
 NAME_LOOKUP_SECONDS = 30.0  # the resolver cannot be interrupted, and may try three servers twice
 PROBE_MICROSECONDS = 1_000_000  # at most; it ends once every stream is known

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from av import VideoFrame, VideoStream
 
-from edged.graph.source import Discarded
+from edged.core.source import Discarded
 from edged.video.clock import MAX_REORDER_FRAMES
 from edged.video.codec import Codec, Report, SoftwareCodec
-from edged.video.fitting import RawFrame
-from edged.video.shape import declared_shape
-from edged.video.tap import Coding, VideoPacket
+from edged.video.fitting import RawFrame, declared_shape
+from edged.video.tap import StreamCoding, VideoPacket
 
 if TYPE_CHECKING:
     from edged.video.hardware.codec import Hardware
@@ -61,7 +60,7 @@ class Decoder:
         software = SoftwareCodec(self._context)
         self._codec: Codec = software
         if hardware and self._stamped:
-            self._codec = hardware.codec(software, Coding.of(stream), self._container_shape)
+            self._codec = hardware.codec(software, StreamCoding.of(stream), self._container_shape)
         self._shown = count
         self._not_before = round(not_before * MICROSECONDS)
         self._unshown: list[int] = []  # a heap of the times of packets with no picture yet

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from time import time as wall_clock
@@ -9,21 +10,129 @@ from typing import TYPE_CHECKING
 
 from av import VideoStream
 
-from edged.config.camera import Camera
-from edged.config.decoder import SOFTWARE
-from edged.graph.source import Busy, Capture, Discarded, SourceItem
-from edged.video.cadence import Cadence
+from edged.config.camera import SOFTWARE, Camera
+from edged.core.source import Busy, Capture, Discarded, SourceItem
 from edged.video.codec import Report
 from edged.video.decoder import Decoded, Decoder
 from edged.video.fitting import Fitter
-from edged.video.sleep import Sleep
-from edged.video.tap import Coded, Coding, Tap, VideoPacket
+from edged.video.tap import Packet, StreamCoding, Tap, VideoPacket
 
 if TYPE_CHECKING:
     from edged.video.hardware.codec import Hardware
 
+
+SMOOTHING_FRAMES = 32  # the source's interval is a mean over about this many frames
+WHOLE_RATIO = 0.03  # `fps` divides the source's rate if it misses by less than this fraction
+PHASE_GAIN = 0.2  # how much of a frame's lateness moves the grid, where `fps` divides the rate
+
+QUIET_SECONDS = 2.0  # the scene must be still for this long before the decoder sleeps
+
+WINDOW_SECONDS = 0.2  # packet sizes are averaged over this long
+MEMORY_WINDOWS = 48  # of the still scene; several keyframe intervals
+GROWTH = 1.2  # waking takes this many times the usual size,
+GROWTH_BYTES = 20  # and this many bytes more: near-empty packets vary by large factors
+
 TICK_SECONDS = 1.0  # between the signs of a sleeping decoder; enough for timers and health
 LOOK_SECONDS = 1.5  # at least, between keyframes decoded asleep: they are the dearest frames
+
+
+class Cadence:
+    """Which frames `fps` selects.
+
+    Selects the frame nearest to each point of a grid, so jitter cannot tip the choice.
+
+    Where `fps` divides the source's rate the grid follows the frames, or a camera's drift would
+    in time put them halfway between two points.
+    """
+
+    def __init__(self, fps: float) -> None:
+        self._period = 1 / fps
+        self._due = float("-inf")
+        self._interval = 0.0
+        self._samples = 0
+        self._previous: tuple[int, float] | None = None
+
+    def wants(self, time: float) -> bool:
+        """A frame that is not wanted now will not be wanted later."""
+        return time >= self._due - 0.49 * min(self._interval, self._period)
+
+    def select(self, number: int, time: float) -> bool:
+        """Decide on the next frame, in the order of showing."""
+        self.observe(number, time)
+        if not self.wants(time):
+            return False
+        lateness = time - self._due
+        if lateness > 0.51 * self._period:
+            self._due = time
+        elif self._divides():
+            self._due += PHASE_GAIN * lateness
+        self._due += self._period
+        return True
+
+    def postpone(self, time: float) -> None:
+        """Want no frame before `time`."""
+        self._due = max(self._due, time)
+
+    def observe(self, number: int, time: float) -> None:
+        """Learn the source's rate from a frame, whether or not it is decoded."""
+        if self._previous and number <= self._previous[0]:
+            return
+        if self._previous and time > self._previous[1]:
+            interval = (time - self._previous[1]) / (number - self._previous[0])
+            self._samples = min(self._samples + 1, SMOOTHING_FRAMES)
+            if self._samples == SMOOTHING_FRAMES:
+                interval = min(interval, 3 * self._interval)  # an outage is not a rate
+            self._interval += (interval - self._interval) / self._samples
+        self._previous = number, time
+
+    def _divides(self) -> bool:
+        ratio = self._period / self._interval if self._interval else 1.0
+        return abs(ratio - round(ratio)) < WHOLE_RATIO * ratio
+
+
+class Sleep:
+    """When a decoder may sleep, and when it must wake. It goes by packet sizes, not pixels.
+
+    Predicted frames grow when something moves.
+
+    In a still scene their sizes also rise and fall with the distance from the last keyframe, by
+    more than a person adds. So each window is compared with earlier ones at the same distance.
+    """
+
+    def __init__(self) -> None:
+        self.asleep = False
+        self._stirred_at: float | None = None
+        self._window: list[int] = []
+        self._window_start = 0.0
+        self._place = 0  # windows since the keyframe
+        self._still: deque[tuple[int, float]] = deque(maxlen=MEMORY_WINDOWS)
+
+    def observe(self, size: int, time: float, *, keyframe: bool, scene_active: bool) -> None:
+        grew = False
+        if keyframe:
+            self._window, self._window_start, self._place = [], time, 0
+        else:
+            self._window.append(size)
+            if time - self._window_start >= 0.9 * WINDOW_SECONDS:
+                grew = self._close_window(time)
+        if scene_active:
+            self._still.clear()
+        if scene_active or self._stirred_at is None or (grew and self.asleep):
+            self._stirred_at = time
+        self.asleep = time - self._stirred_at >= QUIET_SECONDS
+
+    def _close_window(self, time: float) -> bool:
+        mean = sum(self._window) / len(self._window)
+        usual = self._usual_size() if self._still else mean
+        self._still.append((self._place, mean))
+        self._window, self._window_start, self._place = [], time, self._place + 1
+        return mean > GROWTH * usual + GROWTH_BYTES
+
+    def _usual_size(self) -> float:
+        alike = [mean for place, mean in self._still if place == self._place]
+        if alike:
+            return max(alike)
+        return sorted(mean for _, mean in self._still)[len(self._still) * 3 // 4]
 
 
 class Feed:
@@ -68,7 +177,7 @@ class Feed:
         self._decoder = Decoder(stream, self._hardware, count=self.count, not_before=not_before)
         self._looking = True
         if self._tap:
-            self._tap.begin(Coding.of(stream))
+            self._tap.begin(StreamCoding.of(stream))
 
     def end(self) -> None:
         """Free the stream's decoder, if it came to have one."""
@@ -113,7 +222,7 @@ class Feed:
     def _arrive(self, packet: VideoPacket, time: float) -> None:
         self._arrival = wall_clock()
         if self._tap:
-            self._tap.take(Coded(bytes(packet), time, packet.is_keyframe))
+            self._tap.take(Packet(bytes(packet), time, packet.is_keyframe))
 
     def _sleeps_through(self, packet: VideoPacket, time: float) -> bool:
         was_asleep = self._sleep.asleep

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from edged.video.clip_file import CLIP_CODECS
-from edged.video.tap import Coded, Coding
+from edged.video.tap import Packet, StreamCoding
 
 _MAGIC = b"\xedPKT"
 _FIELDS = struct.Struct("<QQddIII?")
@@ -31,7 +31,7 @@ _LEAST_BYTES = 1024
 """Of a record. A still scene's tiny packets would otherwise make 100,000 for each scan to read."""
 
 
-class Record(NamedTuple):
+class StoredPacket(NamedTuple):
     number: int
     """Counts packets. A gap means that some are missing."""
     offset: int
@@ -41,7 +41,7 @@ class Record(NamedTuple):
     arrival: float
     """The monotonic clock, which all processes share."""
     coding_bytes: int
-    """A keyframe's data is preceded by its stream's `Coding`. 0 for any other packet."""
+    """A keyframe's data is preceded by its stream's `StreamCoding`. 0 for any other packet."""
     data_bytes: int
     checksum: int
     connects: bool
@@ -64,21 +64,21 @@ class PacketRing:
         os.close(descriptor)
         self.size = len(self._memory)
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[StoredPacket]:
         """Oldest first."""
         found = sorted(self._scan())
         return [record for record in found if found[-1].end - record.offset <= self.size]
 
-    def read(self, record: Record) -> tuple[Coding | None, bytes] | None:
+    def read(self, record: StoredPacket) -> tuple[StreamCoding | None, bytes] | None:
         """A keyframe's coding, and the packet's data. None if they have been overwritten."""
         start = record.offset % self.size + _HEADER_BYTES
         middle = start + record.coding_bytes
         coding, data = self._memory[start:middle], self._memory[middle : middle + record.data_bytes]
         if zlib.crc32(data, zlib.crc32(coding)) != record.checksum:
             return None
-        return msgpack.decode(coding, type=Coding) if coding else None, data
+        return msgpack.decode(coding, type=StreamCoding) if coding else None, data
 
-    def write(self, record: Record, coding: bytes, data: bytes) -> None:
+    def write(self, record: StoredPacket, coding: bytes, data: bytes) -> None:
         start, fields = record.offset % self.size, _FIELDS.pack(*record)
         self._memory.seek(start + _HEADER_BYTES)
         self._memory.write(coding)
@@ -91,7 +91,7 @@ class PacketRing:
     def close(self) -> None:
         self._memory.close()
 
-    def _scan(self) -> Iterator[Record]:
+    def _scan(self) -> Iterator[StoredPacket]:
         place = 0
         while (place := self._memory.find(_MAGIC, place)) >= 0:
             record = _parsed(self._memory[place : place + _HEADER_BYTES])
@@ -118,12 +118,12 @@ class RingWriter:
         # A number is left out, since packets may have been missed.
         self._number, self._offset = (newest[0].number + 1, newest[0].end) if newest else (0, 0)
 
-    def begin(self, coding: Coding) -> None:
+    def begin(self, coding: StreamCoding) -> None:
         self._coding = msgpack.encode(coding)
         self._usable = coding.codec in CLIP_CODECS
         self._connects = True
 
-    def take(self, packet: Coded) -> None:
+    def take(self, packet: Packet) -> None:
         if self._ring is None:
             return
         coding = self._coding if packet.keyframe else b""
@@ -136,7 +136,7 @@ class RingWriter:
             self._offset += -self._offset % size
         checksum = zlib.crc32(data, zlib.crc32(coding))
         times = packet.time, time.monotonic()
-        record = Record(
+        record = StoredPacket(
             self._number, self._offset, *times, len(coding), len(data), checksum, self._connects
         )
         self._ring.write(record, coding, data)
@@ -147,8 +147,8 @@ def _length(content_bytes: int) -> int:
     return max(_HEADER_BYTES + content_bytes, _LEAST_BYTES)
 
 
-def _parsed(header: bytes) -> Record | None:
+def _parsed(header: bytes) -> StoredPacket | None:
     fields, checksum = header[len(_MAGIC) : -_CHECKSUM.size], header[-_CHECKSUM.size :]
     if len(header) < _HEADER_BYTES or _CHECKSUM.pack(zlib.crc32(fields)) != checksum:
         return None
-    return Record(*_FIELDS.unpack(fields))
+    return StoredPacket(*_FIELDS.unpack(fields))

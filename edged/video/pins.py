@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from edged.whole_file import write_whole
+from edged.core.whole_file import write_whole
 
 log = logging.getLogger(__name__)
 

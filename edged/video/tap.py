@@ -10,13 +10,13 @@ import av
 from av import VideoStream
 
 from edged.config.camera import Camera
-from edged.graph.source import Busy, Capture, SourceItem
-from edged.video.shape import declared_shape
+from edged.core.source import Busy, Capture, SourceItem
+from edged.video.fitting import declared_shape
 
 VideoPacket: TypeAlias = "av.Packet[Any]"  # generic only in the stubs
 
 
-class Coding(NamedTuple):
+class StreamCoding(NamedTuple):
     """What a decoder or a muxer must know of a stream. It outlives the connection."""
 
     codec: str
@@ -29,7 +29,7 @@ class Coding(NamedTuple):
     """The width and height of a pixel, if the container or the video says."""
 
     @classmethod
-    def of(cls, stream: VideoStream) -> Coding:
+    def of(cls, stream: VideoStream) -> StreamCoding:
         context = stream.codec_context
         size = context.width, context.height
         shape = declared_shape(stream)
@@ -37,7 +37,7 @@ class Coding(NamedTuple):
         return cls(context.codec.canonical_name, context.extradata or b"", size, declared)
 
 
-class Coded(NamedTuple):
+class Packet(NamedTuple):
     """One packet. They come in decoding order, so with B-frames `time` may step back."""
 
     data: bytes
@@ -49,10 +49,10 @@ class Coded(NamedTuple):
 class Tap(Protocol):
     """Called on the thread that reads the camera, so it must not wait."""
 
-    def begin(self, coding: Coding) -> None:
+    def begin(self, coding: StreamCoding) -> None:
         """A new connection, or lap of a file. A keyframe comes next."""
 
-    def take(self, packet: Coded) -> None: ...
+    def take(self, packet: Packet) -> None: ...
 
 
 class Relay:
@@ -69,13 +69,13 @@ class Relay:
 
     def begin(self, stream: VideoStream, not_before: float = 0.0) -> None:
         self.reorders = not stream.codec_context.codec.intra_only  # only decoding would tell
-        self._tap.begin(Coding.of(stream))
+        self._tap.begin(StreamCoding.of(stream))
 
     def end(self) -> None:
         pass
 
     def take(self, packet: VideoPacket, time: float) -> Iterable[SourceItem]:
-        self._tap.take(Coded(bytes(packet), time, packet.is_keyframe))
+        self._tap.take(Packet(bytes(packet), time, packet.is_keyframe))
         self.count += 1
         self.gave_picture = True
         return [Capture(self.count, time, wall_clock(), (0, 0), (0, 0), None)]

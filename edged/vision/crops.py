@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edged.graph.picture import Picture, Pixels
-from edged.vision.attributes import LOOKALIKE
+from edged.core.picture import Picture, Pixels
 from edged.vision.boxes import Boxes, as_boxes, iou
-from edged.vision.detections import Detections
+from edged.vision.results import LOOKALIKE, Detections
 from edged.vision.tracking.kinds import PERSON, kind_of
 from edged.vision.tracks import Box, Track, Tracks
 

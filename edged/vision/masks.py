@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.graph.picture import Pixels
+from edged.core.picture import Pixels
 from edged.vision.boxes import Boxes, Floats, as_boxes
 
 Polygons = Sequence[Sequence[tuple[float, float]]]

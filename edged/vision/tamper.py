@@ -8,11 +8,10 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from edged.graph.frame import Frame
-from edged.graph.picture import Picture, Pixels
-from edged.vision.blobs import Image
-from edged.vision.freeze import FreezeWatch
-from edged.vision.view import BLOCKS, COARSE, LAYOUT, View
+from edged.core.frame import Frame
+from edged.core.picture import Picture, Pixels
+from edged.vision.motion.blobs import Image
+from edged.vision.view import BLOCKS, COARSE, LAYOUT, FreezeWatch, View
 
 Reason = Literal["covered", "blinded", "defocused", "turned", "frozen"]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import msgspec
 
-from edged.config.perception import MOTION_LABEL
-from edged.vision.activity import ViewState
+from edged.config.models import MOTION_LABEL
+from edged.vision.results import ViewState
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom in picture pixels."""
@@ -69,3 +69,23 @@ class Tracks(msgspec.Struct):
 
     def __len__(self) -> int:
         return len(self.items)
+
+
+class Still(msgspec.Struct):
+    """What was known of one frame, for drawing it after its slot has gone back.
+
+    Every coordinate is in pixels of a picture of `size`.
+    """
+
+    camera: str
+    number: int
+    time: float
+    wall_time: float
+    size: tuple[int, int]
+    tracks: list[Track]
+    """Unconfirmed and lost ones included."""
+    trails: dict[int, list[tuple[float, float]]]
+    """By a track's `key`: where its feet were on the last frames, oldest first."""
+    motion: list[Box]
+    tiles: list[Box]
+    """Where the detector looked."""

@@ -5,17 +5,18 @@ from __future__ import annotations
 import asyncio
 import struct
 import time
+from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import cv2
 import msgspec
 
-from edged.graph.picture import Picture
-from edged.vision.still import Still
-from edged.vision.tracks import Track
-from edged.web.link import Link
-from edged.web.sharing import SharedWork
+from edged.core.picture import Picture
+from edged.vision.tracks import Still, Track
+from edged.web.link import DaemonLink
+
+Result = TypeVar("Result")
 
 WIDTHS = (480, 800, 1280, 1920)
 """Few, so that viewers share encodes."""
@@ -26,7 +27,32 @@ TIMEOUT_S = 5.0
 TRAIL_POINTS = 30
 
 
-class Frame:
+class SharedWork(Generic[Result]):
+    """One piece of work for everyone who wants its result at the same time."""
+
+    def __init__(self, work: Callable[[str], Coroutine[Any, Any, Result]]) -> None:
+        self._work = work
+        self._running: dict[str, asyncio.Task[Result]] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    async def result(self, key: str) -> Result:
+        """Joins the work on this key, or starts it. Whoever leaves does not stop it for others."""
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._run(key))
+            # Or a failure that nobody stayed for would be logged as a bug.
+            self._running[key].add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._running[key])
+
+    async def _run(self, key: str) -> Result:
+        try:
+            return await self._work(key)
+        finally:
+            del self._running[key]
+
+
+class LiveFrame:
     def __init__(self, still: Still, picture: Picture) -> None:
         self._still = still
         self._picture = picture
@@ -79,21 +105,21 @@ class Frame:
         return [round(min(max(at / size[i % 2], 0), 1), 4) for i, at in enumerate(pixels)]
 
 
-class Frames:
-    def __init__(self, link: Link) -> None:
+class LiveFrames:
+    def __init__(self, link: DaemonLink) -> None:
         self._link = link
         self._fetches = SharedWork(self._fetch)
         self._asked_at: dict[str, float] = {}
 
-    async def next(self, camera: str) -> Frame | None:
+    async def next(self, camera: str) -> LiveFrame | None:
         """Never one from before the call. None if the camera gives none for a while."""
         return await self._fetches.result(camera)
 
-    async def _fetch(self, camera: str) -> Frame | None:
+    async def _fetch(self, camera: str) -> LiveFrame | None:
         interval = max(1 / MAX_CAMERA_FPS, len(self._fetches) / MAX_TOTAL_FPS)
         await asyncio.sleep(self._asked_at.get(camera, 0.0) + interval - time.monotonic())
         self._asked_at[camera] = time.monotonic()
         try:
-            return Frame(*await asyncio.wait_for(self._link.next_still(camera), TIMEOUT_S))
+            return LiveFrame(*await asyncio.wait_for(self._link.next_still(camera), TIMEOUT_S))
         except asyncio.TimeoutError:
             return None

@@ -7,17 +7,17 @@ from typing import Any, Protocol
 
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
-from edged.errors import EdgedError
-from edged.graph.events import Event
-from edged.graph.picture import Picture
-from edged.vision.still import Still
+from edged.core.errors import EdgedError
+from edged.core.events import Event
+from edged.core.picture import Picture
+from edged.vision.tracks import Still
 
 
 class NoAnswerError(EdgedError):
     """The daemon said neither yes nor no in time."""
 
 
-class Link(Protocol):
+class DaemonLink(Protocol):
     config: Config
     """The one in force, which a reload replaces."""
     config_path: Path | None

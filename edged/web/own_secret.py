@@ -13,7 +13,7 @@ import secrets
 import threading
 from pathlib import Path
 
-from edged.whole_file import write_whole
+from edged.core.whole_file import write_whole
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import logging
 import os
 import socket
 
-from edged.config.web import ANY_PORT, DEFAULT_PORT, Web
-from edged.graph.liaison import Liaison
+from edged.config.schema import ANY_PORT, DEFAULT_PORT, Web
+from edged.core.stage import StageContext
 
 log = logging.getLogger(__name__)
 
@@ -23,31 +23,31 @@ _CAUSES: dict[int | None, str] = {
 }
 
 
-class Port:
-    def __init__(self, config: Web, liaison: Liaison) -> None:
+class ListeningPort:
+    def __init__(self, config: Web, context: StageContext) -> None:
         self.url = ""
         self._config = config
-        self._liaison = liaison
+        self._context = context
         self._problem: str | None = None
 
     def open(self) -> socket.socket | None:
         """None if it cannot be had just now. The log and status say why, once."""
         host, wanted = self._config.address, self._config.port
         try:
-            listening = _bind(host, wanted, int(self._liaison.kept or DEFAULT_PORT))
+            listening = _bind(host, wanted, int(self._context.kept or DEFAULT_PORT))
         except OSError as error:
             cause = _CAUSES.get(error.errno) or os.strerror(error.errno or 0)
             problem = f"the web page cannot listen on {host}, port {wanted}: {cause}"
             if problem != self._problem:
                 self._problem = problem
                 log.warning("%s", problem)
-                self._liaison.warn("port", problem)
+                self._context.warn("port", problem)
             return None
         number = listening.getsockname()[1]
         self.url = _url(host, number)
-        self._liaison.warn("port", None)
-        self._liaison.keep(str(number).encode())
-        self._liaison.show("url", self.url)
+        self._context.warn("port", None)
+        self._context.keep(str(number).encode())
+        self._context.show("url", self.url)
         return listening
 
 

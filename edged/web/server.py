@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import ipaddress
 import logging
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,13 +14,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from edged.config.edit import ChangedMeanwhileError
-from edged.database import DatabaseError
-from edged.errors import EdgedError
-from edged.web import origins
+from edged.config.schema import Web
+from edged.core.database import DatabaseError
+from edged.core.errors import EdgedError
 from edged.web.access import ADMISSION
-from edged.web.link import Link, NoAnswerError
+from edged.web.link import DaemonLink, NoAnswerError
 from edged.web.replies import MAX_BODY_BYTES, RefusalError, check_parameters, reply
-from edged.web.routes import events, node, public, rules
+from edged.web.routes import events, node, public
 from edged.web.site import SITE, Site
 from edged.web.viewers import Viewers
 
@@ -35,18 +37,36 @@ _STATUSES = [
 ]
 _PUBLIC = {route.handler for route in public.routes if isinstance(route, web.RouteDef)}
 
+_POLICY = (
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "media", "connect", "manifest")),
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",  # so no string is ever parsed as markup
+)
+PROTECTIVE_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Server": "edged",
+}
 
-def make_app(link: Link) -> web.Application:
+_HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?")
+
+
+def make_app(link: DaemonLink) -> web.Application:
     app = web.Application(middlewares=[_refusals, _guards], client_max_size=MAX_BODY_BYTES)
     app[SITE] = Site(link)
     app.on_response_prepare.append(_add_headers)
-    for subject in (public, node, rules, events):
+    for subject in (public, node, events):
         app.add_routes(subject.routes)
     app.router.add_get("/api/live", Viewers(app[SITE]).serve, allow_head=False)
     return app
 
 
-async def serve(link: Link, listening: socket.socket) -> None:
+async def serve(link: DaemonLink, listening: socket.socket) -> None:
     """Until cancelled."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(DISK_THREADS))
     # aiohttp would log a traceback for each malformed request, such as HTTPS to this port.
@@ -87,8 +107,8 @@ async def _accept(server: web.Server, listening: socket.socket) -> None:
 @web.middleware
 async def _guards(request: web.Request, handler: Handler) -> web.StreamResponse:
     site = request.app[SITE]
-    origins.check_host(request, site.config)
-    origins.check_origin(request)
+    check_host(request, site.config)
+    check_origin(request)
     target = request.match_info.handler
     # The metrics hold no picture and change nothing, so only a configured secret closes them.
     if target not in _PUBLIC and (target is not node.prometheus or site.access.has_password):
@@ -118,5 +138,41 @@ async def _refusals(request: web.Request, handler: Handler) -> web.StreamRespons
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(origins.PROTECTIVE_HEADERS)
+    response.headers.update(PROTECTIVE_HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
+
+
+# Keeps other web sites out: they may neither call this server nor pose as it by a DNS trick.
+
+
+def check_host(request: web.Request, config: Web) -> None:
+    written = request.headers.get("Host")
+    if written is None:
+        return  # HTTP/1.0, as from a load balancer's probe; every browser sends one
+    found = _HOST_HEADER.fullmatch(written.lower())
+    if not found or not _is_own(found[1] or found[2], config):
+        raise RefusalError(403, "edged does not know itself by this name: add it to `web.names`")
+
+
+def check_origin(request: web.Request) -> None:
+    if request.method == "GET" and request.path == "/":
+        return  # a link from elsewhere opens the page, which holds no data of its own
+    # Browsers send this only over HTTPS and to loopback, and not for every WebSocket.
+    if site := request.headers.get("Sec-Fetch-Site"):
+        is_own = site in ("same-origin", "none")
+    else:
+        origin, host = request.headers.get("Origin"), request.headers.get("Host", "").lower()
+        is_own = origin is None or origin.lower() in (f"http://{host}", f"https://{host}")
+    if not is_own:
+        raise RefusalError(403, "requests from other sites are refused")
+
+
+def _is_own(name: str, config: Web) -> bool:
+    if name in ("localhost", *(own.lower().rstrip(".") for own in config.names)):
+        return True
+    try:
+        # DNS cannot redirect a bare address, and behind NAT the box does not know its own.
+        return ipaddress.ip_address(name).is_loopback or not config.is_loopback
+    except ValueError:
+        box = socket.gethostname().lower()
+        return not config.is_loopback and name in (box, f"{box.partition('.')[0]}.local")

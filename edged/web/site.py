@@ -3,34 +3,64 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from edged.config.camera import Camera
-from edged.config.local_time import system_zone_name
-from edged.config.perception import MOTION_LABEL
+from edged.config.models import MOTION_LABEL
 from edged.config.rules import Rule, rule_types
-from edged.config.web import Web
+from edged.config.scalars import system_zone_name
+from edged.config.schema import Web
 from edged.evidence.history import History
 from edged.web.access import Access
-from edged.web.assets import Assets
-from edged.web.frames import Frames
-from edged.web.link import Link
+from edged.web.frames import LiveFrames, SharedWork
+from edged.web.link import DaemonLink
 from edged.web.replies import RefusalError
-from edged.web.sharing import SharedWork
+
+FOLDER = Path(__file__).with_name("static")
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 
 STALE_S = 3.0
 STALE_FRAMES = 2.5
 
 
+class Assets:
+    """The page's own files. They are held in memory, so an upgrade on disk cannot mix two
+    versions.
+    """
+
+    def __init__(self) -> None:
+        paths = sorted(path for path in FOLDER.rglob("*") if path.suffix in _TYPES)
+        self._files = {path.relative_to(FOLDER).as_posix(): path.read_bytes() for path in paths}
+        self._version = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:16]
+
+    def serve(self, request: web.Request, name: str) -> web.Response:
+        if name not in self._files:
+            raise RefusalError(404, "there is no such file")
+        headers = {"Cache-Control": "no-cache", "ETag": f'"{self._version}"'}
+        if any(tag.value == self._version for tag in request.if_none_match or ()):
+            return web.Response(status=304, headers=headers)
+        kind = _TYPES[Path(name).suffix]
+        return web.Response(
+            body=self._files[name], headers=headers, content_type=kind, charset="utf-8"
+        )
+
+
 class Site:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: DaemonLink) -> None:
         self.link = link
         self.access = Access(link)
         self.assets = Assets()
-        self.frames = Frames(link)
+        self.frames = LiveFrames(link)
         self.history = History(link.state_dir)
         self.saving = asyncio.Lock()
         self._asking = SharedWork[Any](link.ask)

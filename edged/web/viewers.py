@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from edged.errors import EdgedError
+from edged.core.errors import EdgedError
 from edged.web.access import ADMISSION, Admission
 from edged.web.site import Site
 

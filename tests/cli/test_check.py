@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from edged.cli import check, shared_options
+from edged.cli import check
+from edged.cli import options as shared_options
 from edged.config.foreign_code import foreign_code, may_import_from
 from edged.config.load import load_config
+from edged.core.errors import ConfigError
 from edged.daemon import budget
-from edged.errors import ConfigError
-from edged.models.inspecting.options import KNOWN, check_options
-from tests.support.daemon import edged, write_config
+from edged.tools.model_check import KNOWN, check_options
+from harness.daemon import edged, write_config
 
 SERVICE = 61234
 PLAIN = {"detector": "motion", "classifiers": {}, "cameras": {"a": {"source": "a.mp4"}}}

@@ -3,8 +3,8 @@ import socket
 import av
 import pytest
 
-from tests.support.daemon import edged
-from tests.support.needs import DATA, data
+from harness.daemon import edged
+from harness.needs import DATA, data
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import sys
 import msgspec
 import pytest
 
-from edged.errors import EdgedError
-from edged.video import demo_scene
-from edged.vision.scoring.tracks import load_trackeval
-from tests.support.daemon import edged, write_config
+from edged.core.errors import EdgedError
+from edged.tools import demo_scene
+from edged.tools.scores import load_trackeval
+from harness.daemon import edged, write_config
 
 
 def route_labels():

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from tests.support.daemon import edged
-from tests.support.models import dead_network, resnet18_file
-from tests.support.needs import data
+from harness.daemon import edged
+from harness.models import dead_network, resnet18_file
+from harness.needs import data
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import click
 import pytest
 
-from edged.cli import moments
+from edged.cli import options
 
 ZONE = "Europe/Berlin"
 
@@ -15,7 +15,7 @@ def at(text):
 
 @pytest.fixture(autouse=True)
 def _the_morning_that_summer_time_begins(monkeypatch):
-    monkeypatch.setattr(moments.time, "time", lambda: at("2026-03-29T09:00"))
+    monkeypatch.setattr(options.time, "time", lambda: at("2026-03-29T09:00"))
 
 
 @pytest.mark.parametrize(
@@ -37,12 +37,12 @@ def _the_morning_that_summer_time_begins(monkeypatch):
     ],
 )
 def test_a_time_is_read_in_the_config_s_zone(typed, meant):
-    assert moments.read_moment(typed, "--since", ZONE) == at(meant)
+    assert options.read_moment(typed, "--since", ZONE) == at(meant)
 
 
 def test_the_end_of_a_span_follows_its_start():
     start = at("2026-03-20T22:00")
-    assert moments.read_moment("06:00", "--until", ZONE, after=start) == at("2026-03-21T06:00")
+    assert options.read_moment("06:00", "--until", ZONE, after=start) == at("2026-03-21T06:00")
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,4 @@ def test_the_end_of_a_span_follows_its_start():
 )
 def test_what_is_no_time_is_refused(typed):
     with pytest.raises(click.BadParameter, match="such as 02:13"):
-        moments.read_moment(typed, "--since", None)
+        options.read_moment(typed, "--since", None)

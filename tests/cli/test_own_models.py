@@ -4,15 +4,15 @@ from functools import partial
 
 import pytest
 
-from edged.errors import ModelError
-from edged.models.inspecting.report import inspect_file
+from edged.core.errors import ModelError
 from edged.models.manifest import Manifest, manifest_path, read_manifest, write_manifest
-from tests.support import layouts
-from tests.support.daemon import edged, write_config
-from tests.support.fakes import Device
-from tests.support.models import colour_classifier
-from tests.support.needs import data
-from tests.support.networks import onnx_bytes, tflite_bytes
+from edged.tools.model_report import inspect_file
+from harness import layouts
+from harness.daemon import edged, write_config
+from harness.fakes import Device
+from harness.models import colour_classifier
+from harness.needs import data
+from harness.networks import onnx_bytes, tflite_bytes
 
 PERSON, DOG = 0, 16
 

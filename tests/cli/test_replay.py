@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from edged.api import Graph
-from edged.video.demo_scene import draw_demo_scene
-from tests.support.daemon import edged, write_config
+from edged.tools.demo_scene import draw_demo_scene
+from harness.daemon import edged, write_config
 
 ZONE = "Asia/Tokyo"
 

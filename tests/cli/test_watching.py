@@ -12,8 +12,8 @@ import subprocess
 import pytest
 
 from edged.cli.tables import table_lines
-from tests.support.daemon import EDGED, Daemon, edged, environment, eventually, write_config
-from tests.support.toy_graph import TOY, draw_clip, toy_config
+from harness.daemon import EDGED, Daemon, edged, environment, eventually, write_config
+from harness.toy_graph import TOY, draw_clip, toy_config
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 from edged.config.load import load_config
-from edged.errors import ConfigError
+from edged.core.errors import ConfigError
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from edged.config import document
-from edged.config.mqtt import Mqtt
+from edged.config.outputs import Mqtt
 
 CLEAN = """\
 # The garage

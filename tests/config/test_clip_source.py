@@ -1,7 +1,7 @@
 import pytest
 
 from edged.config.secrets import secrets_of
-from edged.errors import ConfigError
+from edged.core.errors import ConfigError
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
-from edged.config.decoder import PRESETS
-from tests.support.needs import ROOT
+from edged.config.camera import PRESETS
+from harness.needs import ROOT
 
 CAMERA = "cameras:\n  a:\n    source: a.mp4\n    "
 

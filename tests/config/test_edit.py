@@ -7,15 +7,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from edged.config.edit import (
+    CameraEdit,
     ChangedMeanwhileError,
-    Drawing,
     drawing_as_yaml,
     drawing_of,
     read_drawing,
     save_drawing,
 )
 from edged.config.load import load_config
-from edged.errors import ConfigError
+from edged.core.errors import ConfigError
 
 SQUARE = [[0.1, 0.1], [0.4, 0.1], [0.4, 0.4], [0.1, 0.4]]
 NEW_LINE = {"name": "new", "type": "line", "points": [[0.2, 0.1], [0.2, 0.9]]}
@@ -290,7 +290,7 @@ def test_a_file_that_changed_meanwhile_is_left_alone(path):
 
 
 def test_without_a_file_the_drawing_is_yaml_to_copy():
-    assert drawing_as_yaml(Drawing([NEW_LINE], [])) == (
+    assert drawing_as_yaml(CameraEdit([NEW_LINE], [])) == (
         "rules:\n  - {name: new, type: line, points: [[0.2, 0.1], [0.2, 0.9]]}\n"
     )
 

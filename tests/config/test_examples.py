@@ -8,7 +8,7 @@ import pytest
 from edged.config.keys import sections_of
 from edged.config.load import load_config
 from edged.config.schema import Config
-from tests.support.needs import ROOT, data
+from harness.needs import ROOT, data
 
 REFERENCE = ROOT / "docs/config.md"
 DOCUMENTED_ELSEWHERE = {

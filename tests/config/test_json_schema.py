@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.support.daemon import edged
-from tests.support.needs import ROOT
+from harness.daemon import edged
+from harness.needs import ROOT
 
 
 @pytest.fixture(scope="module")

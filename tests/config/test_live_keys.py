@@ -6,7 +6,7 @@ from edged.config.camera import Camera
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
 from edged.config.values import Live, fixed_settings
-from edged.daemon.reload import without_fixed_changes
+from edged.daemon.plan import without_fixed_changes
 
 RUNNING = "cameras: {a: {source: a.mp4}}\nmqtt: {host: old.example}\nweb: {password: old}\n"
 LIVE = """\

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from edged.config.secrets import redact, secrets_of
-from edged.errors import ConfigError
+from edged.core.errors import ConfigError
 
 WITH_SECRETS = """\
 mqtt: {username: edged, password: hunter1, port: 1883}

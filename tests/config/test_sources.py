@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.config.load import config_for_sources
-from edged.errors import ConfigError
+from edged.core.errors import ConfigError
 
 
 def login(url):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.config.document import parse
-from edged.config.flow import to_yaml
 from edged.config.variables import expand
+from edged.config.yaml_writer import to_yaml
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from tests.support.broker import Subscriber
-from tests.support.daemon import Daemon
+from harness.broker import Subscriber
+from harness.daemon import Daemon
 
 
 @pytest.fixture

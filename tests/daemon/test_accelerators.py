@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.support import footage
-from tests.support.fakes import Device
-from tests.support.needs import data
-from tests.support.networks import npu_yolox
-from tests.support.scenes import street, with_person
+from harness import footage
+from harness.fakes import Device
+from harness.needs import data
+from harness.networks import npu_yolox
+from harness.scenes import street, with_person
 
 LINE = {"type": "line", "points": [[0.5, 0], [0.5, 1]], "labels": ["person"]}
 NPU, CPU = "yard.rknn on rknn", "yolox_nano on cpu"

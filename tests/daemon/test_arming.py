@@ -2,8 +2,7 @@
 
 import json
 import time
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
@@ -12,23 +11,19 @@ from hypothesis import strategies as st
 from edged.config.camera import Camera
 from edged.config.rules import DatedHours, Schedule, WeeklyHours
 from edged.config.schema import Config
+from edged.core.errors import EdgedError
+from edged.core.frame import ArmCommand
 from edged.daemon.arming import FILE_NAME, Arming
 from edged.daemon.control import ask
 from edged.daemon.state_file import StateFiles
-from edged.errors import EdgedError
-from edged.graph.order import Order
 from edged.vision.rules.object import ObjectRule
 from edged.vision.rules.schedule import Timetable, rule_is_armed
-from tests.support.daemon import edged
-from tests.support.toy_graph import draw_clip, toy_camera
+from harness.daemon import edged
+from harness.times import ZONE, at
+from harness.toy_graph import draw_clip, toy_camera
 
-ZONE = "Europe/Berlin"
 NIGHTS = Schedule(weekly=[WeeklyHours(hours="22:00-06:00")])
 CONFIG = Config(cameras={name: Camera(source="a.mp4") for name in ("front", "back")})
-
-
-def at(text):
-    return datetime.fromisoformat(text).replace(tzinfo=ZoneInfo(ZONE)).timestamp()
 
 
 @pytest.mark.parametrize(
@@ -42,7 +37,7 @@ def at(text):
     ],
 )
 def test_an_order_holds_until_the_schedule_next_changes(armed, since, moment, expected):
-    order = Order(armed, at(since))
+    order = ArmCommand(armed, at(since))
     assert rule_is_armed(order, Timetable(NIGHTS, ZONE), at(moment)) is expected
     assert rule_is_armed(order, None, at(moment)) is armed
 

@@ -1,7 +1,7 @@
 """A real daemon, armed and disarmed through a real broker."""
 
-from tests.support.daemon import edged, eventually, write_config
-from tests.support.toy_graph import toy_camera
+from harness.daemon import edged, eventually, write_config
+from harness.toy_graph import toy_camera
 
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 

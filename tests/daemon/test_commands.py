@@ -1,7 +1,7 @@
 import pytest
 
+from edged.core.errors import EdgedError
 from edged.daemon.control import carry_out
-from edged.errors import EdgedError
 
 
 def test_a_command_that_crashes_is_an_error_for_whoever_asked(caplog):

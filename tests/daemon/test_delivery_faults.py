@@ -6,11 +6,11 @@ import signal
 
 import pytest
 
+from edged.daemon.armed_rules import UNSAVED
 from edged.daemon.control import ask
-from edged.daemon.cover import UNSAVED
-from tests.support.daemon import edged, eventually
-from tests.support.disk import CannotMountError, Disk
-from tests.support.toy_graph import toy_camera
+from harness.daemon import edged, eventually
+from harness.disk import CannotMountError, Disk
+from harness.toy_graph import toy_camera
 
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 

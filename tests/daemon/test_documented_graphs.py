@@ -8,8 +8,8 @@ import pytest
 
 from edged.config.load import load_config
 from edged.daemon.plan import make_plan
-from tests.support.daemon import edged
-from tests.support.needs import ROOT, data
+from harness.daemon import edged
+from harness.needs import ROOT, data
 
 PAGE = (ROOT / "docs/graph.md").read_text()
 DEFAULT, SETTINGS, SUBGRAPH, OWN_STAGE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from edged.cli.arm import in_full
+from edged.cli.control import in_full
 from edged.config.camera import Camera
 from edged.config.rules import Schedule, WeeklyHours
 from edged.config.schema import Config
@@ -15,7 +15,7 @@ from edged.daemon import state_file
 from edged.daemon.arming import FILE_NAME, Arming
 from edged.daemon.state_file import StateFiles
 from edged.vision.rules.object import ObjectRule
-from tests.daemon.test_arming import ZONE, at
+from harness.times import ZONE, at
 
 NIGHT = ObjectRule(name="night", schedule=Schedule(weekly=[WeeklyHours(hours="22:00-06:00")]))
 ALWAYS = ObjectRule(name="always")

@@ -1,18 +1,14 @@
 """Real cameras, real models and a real broker."""
 
 import json
-import random
-from dataclasses import replace
 
 import pytest
 
-from benchmarks.endurance import chaos
-from benchmarks.endurance.faults import FAULTS
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.daemon import edged, write_config
-from tests.support.needs import data, program
-from tests.support.proxy import Proxy
-from tests.support.toy_graph import draw_clip
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.daemon import edged, write_config
+from harness.needs import data, program
+from harness.proxy import Proxy
+from harness.toy_graph import draw_clip
 
 LINE = {
     "name": "middle",
@@ -90,29 +86,3 @@ def test_a_lost_camera_is_reported_and_its_occupancy_is_unknown(
         proxy.resume()
         heard.wait_for_events(type="camera_online", camera="gate")
         assert not any(worker["restarts"] for worker in daemon.wait_healthy()["stages"])
-
-
-PAIRS = [
-    ("clock ahead", "kill an ingest"),
-    ("freeze the publisher", "kill the daemon"),
-    ("clock behind", "cut a camera"),
-    ("frozen disk", "kill the publisher"),
-    ("stop the broker", "stop the daemon"),
-    ("corrupt packets", "kill the publisher"),
-    ("stall a camera", "pause the supervisor"),
-    ("read-only disk", "kill the daemon"),
-    ("full disk", "kill a stage"),
-    ("freeze a stage", "freeze an ingest"),
-    ("pause every process", "kill a stage"),
-]
-
-
-def test_a_short_run_of_every_fault_loses_nothing_and_disarms_nothing(pets):
-    program("mediamtx")
-    faults = {fault.name: replace(fault, longest=min(fault.longest, 1)) for fault in FAULTS}
-    assert {name for pair in PAIRS for name in pair} == faults.keys()
-    pairs = [(faults[first], faults[second]) for first, second in PAIRS]
-    report = chaos.run(pairs, random.Random(1), fps=5)
-    assert report.broken == []
-    if left_out := [name for name, fault in faults.items() if fault not in report.injected]:
-        pytest.skip(f"the rest passed, but no disk can be mounted here for: {', '.join(left_out)}")

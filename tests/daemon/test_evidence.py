@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from edged.daemon.control import ask
-from edged.evidence.history import Filter, History
-from tests.support.alarms import number_in, numbered_image, numbered_video, shown
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.daemon import edged, eventually, is_gone, write_config
-from tests.support.needs import program
-from tests.support.proxy import Proxy
-from tests.support.toy_graph import toy_camera, toy_config
+from edged.evidence.history import History, HistoryFilter
+from harness.alarms import number_in, numbered_image, numbered_video, shown
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.daemon import edged, eventually, is_gone, write_config
+from harness.needs import program
+from harness.proxy import Proxy
+from harness.toy_graph import toy_camera, toy_config
 
 FRAMES = 100
 TUNING = "keyint=10:scenecut=0:bframes=0:log-level=none"
@@ -36,7 +36,7 @@ class Site:
     def __init__(self, folder, broker, heard, start):
         self.folder, self.heard, self._start = folder, heard, start
         self.history = History(folder / "state")
-        button = {"stage": "tests.support.alarms:Button", "options": {"folder": str(folder)}}
+        button = {"stage": "harness.alarms:Button", "options": {"folder": str(folder)}}
         self.config = {"node": "box", "mqtt": {"port": broker.port}, "graph": {"button": button}}
 
     def start(self, camera, frames=30, **evidence):
@@ -99,7 +99,7 @@ def test_alarms_go_on_while_evidence_hangs_and_it_catches_up(site, video):
         entry = site.entry(event, "clip")
         assert number_in(cv2.imread(str(entry.picture))) == event["shows"]
         assert event["shows"] in numbers(entry)
-    (fault,) = eventually(lambda: site.history.newest(Filter(types=["fault"])))
+    (fault,) = eventually(lambda: site.history.newest(HistoryFilter(types=["fault"])))
     assert (fault.event["stage"], fault.event["reason"]) == ("evidence", "stage_died")
 
 
@@ -227,7 +227,7 @@ def test_frames_that_wait_are_bounded_and_their_events_still_stored(start, toy_c
     assert list(status["sides"][0]["facts"]["dropped"]) == ["picture_queue_full"]
     raised = status["events"]["raised"]
     eventually(lambda: history.last_position() > raised)
-    entries = history.after(0, Filter(types=["frame"]), limit=raised)
+    entries = history.after(0, HistoryFilter(types=["frame"]), limit=raised)
     assert [entry.event["seen"] for entry in entries] == list(range(1, len(entries) + 1))
     assert not all(entry.picture for entry in entries)
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.support.daemon import edged, write_config
-from tests.support.toy_graph import TOY, toy_camera, toy_config
+from harness.daemon import edged, write_config
+from harness.toy_graph import TOY, toy_camera, toy_config
 
 pytestmark = pytest.mark.parametrize("executor", ["sequential", "task", "pipeline"])
 

@@ -5,11 +5,11 @@ import json
 import cv2
 import numpy as np
 
-from edged.evidence.history import Filter, History
-from tests.support import footage
-from tests.support.daemon import eventually
-from tests.support.needs import data
-from tests.support.scenes import path, street, with_pickup
+from edged.evidence.history import History, HistoryFilter
+from harness import footage
+from harness.daemon import eventually
+from harness.needs import data
+from harness.scenes import path, street, with_pickup
 
 LINE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 
@@ -59,7 +59,7 @@ def test_the_picture_of_a_car_that_has_driven_on_shows_it_where_its_box_is(start
     daemon = start(config, EDGED_MODEL_DIR=data("models"))
     history = History(daemon.state_dir)
     entry = eventually(
-        lambda: [e for e in history.after(0, Filter(types=["object"])) if e.picture]
+        lambda: [e for e in history.after(0, HistoryFilter(types=["object"])) if e.picture]
     )[0]
     picture = cv2.resize(cv2.imread(str(entry.picture)), (768, 576))
     left, top, right, bottom = (np.array(entry.event["box"]) * (768, 576, 768, 576)).astype(int)

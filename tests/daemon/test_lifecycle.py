@@ -12,10 +12,10 @@ import psutil
 import pytest
 import zmq
 
+from edged.core.errors import EdgedError
 from edged.daemon.control import ask
-from edged.errors import EdgedError
-from tests.support.daemon import EDGED, edged, eventually, is_gone, write_config
-from tests.support.toy_graph import draw_clip, toy_camera, toy_config
+from harness.daemon import EDGED, edged, eventually, is_gone, write_config
+from harness.toy_graph import draw_clip, toy_camera, toy_config
 
 
 def test_the_default_graph_has_a_recognisable_process_for_each_stage(start, toy_clip):

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
+from edged.core.errors import EdgedError
 from edged.daemon.control import ControlServer, ask
-from edged.daemon.state_dir import Claim, socket_name
-from edged.errors import EdgedError
-from tests.support.daemon import eventually
+from edged.daemon.state_dir import StateDirLock, socket_name
+from harness.daemon import eventually
 
 STRANGER = 61234
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
@@ -39,14 +39,14 @@ def test_a_stranger_who_holds_the_name_is_taken_for_no_daemon(tmp_path):
             os.seteuid(0)
         with pytest.raises(EdgedError, match="no daemon is running"):
             ask(state_dir, "status", 0.1)
-        Claim(state_dir).close()
+        StateDirLock(state_dir).close()
 
 
 @pytest.mark.parametrize(("user", "seconds", "orders"), [(0, 60, 1), (STRANGER, 0.5, 0)])
 def test_a_stranger_gives_no_order_by_the_name(tmp_path, user, seconds, orders):
     heard = []
     with (
-        contextlib.closing(Claim(tmp_path)) as claim,
+        contextlib.closing(StateDirLock(tmp_path)) as claim,
         contextlib.closing(ControlServer(claim, {"disarm": lambda: heard.append(1)})) as server,
         subprocess.Popen(
             [sys.executable, "-c", DISARM, socket_name(tmp_path), str(user), str(seconds)]

@@ -13,16 +13,16 @@ import time
 import psutil
 import pytest
 
+from edged.core.errors import EdgedError
 from edged.daemon.control import ask
-from edged.daemon.overload import Overload
-from edged.daemon.zone_note import noted_zone
-from edged.errors import EdgedError
+from edged.daemon.roles.ingest import Overload
+from edged.daemon.state_file import noted_zone
 from edged.evidence.history import History
-from tests.support import daemon as harness
-from tests.support.daemon import edged, eventually, write_config
-from tests.support.models import dead_network
-from tests.support.needs import data
-from tests.support.toy_graph import toy_camera, toy_config
+from harness import daemon as harness
+from harness.daemon import edged, eventually, write_config
+from harness.models import dead_network
+from harness.needs import data
+from harness.toy_graph import toy_camera, toy_config
 
 
 def entries(daemon):
@@ -114,7 +114,7 @@ def test_with_no_network_a_first_start_waits_and_says_so(start, tmp_path, toy_cl
 
 def test_no_camera_waits_for_an_optional_stage_or_ends_with_it(start, tmp_path):
     (tmp_path / "extras.py").write_text(
-        "import time\nfrom edged.api import Stage\nfrom edged.errors import ModelError\n"
+        "import time\nfrom edged.api import Stage\nfrom edged.core.errors import ModelError\n"
         "class Slow(Stage):\n    expendable = True\n"
         "    def setup(self): time.sleep(3600)\n    def process(self, frame): pass\n"
         "class Bad(Slow):\n    def setup(self): raise ModelError('it is damaged')\n"

@@ -3,14 +3,14 @@ import sys
 import pytest
 
 from edged.config.load import load_config
+from edged.core.errors import ConfigError
+from edged.core.units import MB
 from edged.daemon import budget
 from edged.daemon.budget import Budget, available_bytes
 from edged.daemon.plan import make_plan
-from edged.errors import ConfigError
-from edged.units import MB
 
 CAMERA = "cameras: {yard: {source: yard.mp4}}\n"
-TOY = "tests.support.toy_stages"
+TOY = "harness.toy_stages"
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import signal
 
-from tests.support.daemon import edged, write_config
-from tests.support.toy_graph import draw_clip, toy_camera
+from harness.daemon import edged, write_config
+from harness.toy_graph import draw_clip, toy_camera
 
 
 def line(name):

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from tests.support import footage
-from tests.support.daemon import eventually, is_gone, write_config
-from tests.support.needs import data
-from tests.support.scenes import path, street, with_person, with_pickup
-from tests.support.toy_graph import draw_clip, toy_camera
+from harness import footage
+from harness.daemon import eventually, is_gone, write_config
+from harness.needs import data
+from harness.scenes import path, street, with_person, with_pickup
+from harness.toy_graph import draw_clip, toy_camera
 
 YARD = [[0.05, 0.4], [0.95, 0.4], [0.95, 0.9], [0.05, 0.9]]
 RULES = [

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from tests.support.daemon import edged, eventually
-from tests.support.toy_graph import toy_camera, toy_config
+from harness.daemon import edged, eventually
+from harness.toy_graph import toy_camera, toy_config
 
 WORKERS = ["ingest.yard", "count", "square.2", "collect", "announce", "publish"]
 

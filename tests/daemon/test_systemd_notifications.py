@@ -8,8 +8,8 @@ import uuid
 
 import pytest
 
-from tests.support.daemon import PATIENCE_S
-from tests.support.toy_graph import toy_config
+from harness.daemon import PATIENCE_S
+from harness.toy_graph import toy_config
 
 
 class Systemd:

@@ -4,8 +4,8 @@ import os
 import signal
 from pathlib import Path
 
-from tests.support.daemon import eventually
-from tests.support.toy_graph import toy_camera
+from harness.daemon import eventually
+from harness.toy_graph import toy_camera
 
 
 def zygote_of(daemon):

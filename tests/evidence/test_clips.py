@@ -10,22 +10,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged import linux
 from edged.config.camera import Camera
-from edged.config.evidence import Evidence
-from edged.config.schema import Config
+from edged.config.schema import Config, Evidence
+from edged.core import linux
+from edged.core.events import make_event
+from edged.core.stage import StageContext
 from edged.evidence import clips as clips_module
 from edged.evidence.archive import Archive
 from edged.evidence.clips import Clips
 from edged.evidence.history import History
-from edged.graph.events import make_event
-from edged.graph.liaison import Liaison
 from edged.video import packet_ring
 from edged.video.clip_file import stamps_of, write_clip
 from edged.video.packet_ring import PacketRing, RingWriter
-from edged.video.tap import Coded, Coding
-from tests.support.alarms import RATE, numbered_video, shown
-from tests.support.squeezed import squeezed_disc
+from edged.video.tap import Packet, StreamCoding
+from harness.alarms import RATE, numbered_video, shown
+from harness.squeezed import squeezed_disc
 
 PLAIN = "libx264", "keyint=20:scenecut=0:bframes=0"
 ENCODINGS = {
@@ -52,12 +51,12 @@ class Rig:
         monkeypatch.setattr(packet_ring, "time", clock)
         monkeypatch.setattr(clips_module, "time", clock)
         self.folder, self.history, self.warnings = folder, History(folder), {}
-        self.liaison = Liaison()
-        self.liaison.warn = self.warnings.__setitem__
+        self.context = StageContext()
+        self.context.warn = self.warnings.__setitem__
         evidence = Evidence(clips=True, before=1, after=1, keep_free_mb=0)
         self.config = Config(cameras={"yard": Camera(source="a", **camera)}, evidence=evidence)
-        self.archive = Archive(folder, self.config, self.liaison)
-        self.clips = Clips(self.archive, self.config, self.liaison)
+        self.archive = Archive(folder, self.config, self.context)
+        self.clips = Clips(self.archive, self.config, self.context)
         self.ring, self.writer = new_ring(ring_bytes), RingWriter()
         self.writer.attach(self.ring)
         self.clips.attach("yard", self.ring)
@@ -66,12 +65,12 @@ class Rig:
         """One connection. `alarms` are counted in packets."""
         path = numbered_video(self.folder / f"camera.{suffix}", *encoding, frames, size)
         with av.open(str(path)) as container:
-            coding = Coding.of(container.streams.video[0])
+            coding = StreamCoding.of(container.streams.video[0])
             self.writer.begin(coding._replace(size=(0, 0)) if suffix == "ts" else coding)
             for index, packet in enumerate(p for p in container.demux() if p.size):
                 self.now += 1 / RATE
                 time = float(packet.pts * packet.time_base)
-                self.writer.take(Coded(bytes(packet), time, packet.is_keyframe))
+                self.writer.take(Packet(bytes(packet), time, packet.is_keyframe))
                 if index in alarms:
                     self.alarm()
                 if index % 5 == 0:
@@ -205,11 +204,11 @@ def test_a_codec_that_mp4_cannot_hold_is_named(rig):
 
 
 def test_a_clip_that_ended_the_process_is_not_tried_again(rig, monkeypatch):
-    rig.liaison.keep = lambda state: setattr(rig.liaison, "kept", state)
+    rig.context.keep = lambda state: setattr(rig.context, "kept", state)
     monkeypatch.setattr(clips_module, "write_clip", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         rig.play(alarms=[5], frames=40)
-    assert not Clips(rig.archive, rig.config, rig.liaison).cut_due()
+    assert not Clips(rig.archive, rig.config, rig.context).cut_due()
     assert rig.archive.dropped == {"clip_crashed": 1}
     assert not list(rig.folder.rglob("*.part"))
 
@@ -253,21 +252,21 @@ def test_a_clip_has_its_cameras_aspect(tmp_path, monkeypatch):
 def test_a_clip_has_its_true_shape(tmp_path, announced, encoder, stored, declared, aspect, shape):
     path = squeezed_disc(tmp_path / "a.ts", stored, 1, declared, encoder=encoder, frames=range(5))
     with av.open(str(path)) as container:
-        coding, data = Coding.of(container.streams.video[0]), bytes(next(container.demux()))
+        coding, data = StreamCoding.of(container.streams.video[0]), bytes(next(container.demux()))
     if announced:
         coding = coding._replace(size=announced, declared=None)
     file = io.BytesIO()
-    write_clip(file, coding, [Coded(data, 0.0, True)], aspect=aspect)
+    write_clip(file, coding, [Packet(data, 0.0, True)], aspect=aspect)
     file.seek(0)
     assert shown_shape(file) == (shape, (stored[0] * shape, stored[1]))
 
 
 def test_the_index_has_room_for_the_most_uneven_clip(tmp_path):
     with av.open(str(numbered_video(tmp_path / "a.mp4", *PLAIN, frames=1))) as container:
-        coding, data = Coding.of(container.streams.video[0]), bytes(next(container.demux()))
+        coding, data = StreamCoding.of(container.streams.video[0]), bytes(next(container.demux()))
     times = [0.0, *(n + n * n % 97 / 20 for n in range(1, 5000))]
     file = io.BytesIO()
-    write_clip(file, coding, [Coded(data, time, index != 1) for index, time in enumerate(times)])
+    write_clip(file, coding, [Packet(data, time, index != 1) for index, time in enumerate(times)])
     file.seek(0)
     assert av.open(file).streams.video[0].frames == len(times)
 
@@ -288,10 +287,10 @@ def test_the_ring_holds_the_newest_packets_whoever_wrote_them(sizes):
         if size is None:
             writer = RingWriter()
             writer.attach(ring)
-            writer.begin(Coding("h264", b"", (0, 0)))
+            writer.begin(StreamCoding("h264", b"", (0, 0)))
         else:
             written.append((b"\xedPKT%d" % index * size)[:size])
-            writer.take(Coded(written[-1], 0.0, keyframe=index % 3 == 0))
+            writer.take(Packet(written[-1], 0.0, keyframe=index % 3 == 0))
     held = [ring.read(record)[1] for record in ring.records()]
     assert held == written[len(written) - len(held) :]
     assert len(held) >= min(len(written), 2)
@@ -300,9 +299,9 @@ def test_the_ring_holds_the_newest_packets_whoever_wrote_them(sizes):
 def test_tiny_packets_do_not_make_the_ring_slow_to_list():
     ring, writer = new_ring(100_000), RingWriter()
     writer.attach(ring)
-    writer.begin(Coding("h264", b"", (0, 0)))
+    writer.begin(StreamCoding("h264", b"", (0, 0)))
     for _ in range(1000):
-        writer.take(Coded(b"a", 0.0, keyframe=False))
+        writer.take(Packet(b"a", 0.0, keyframe=False))
     assert 90 < len(ring.records()) < 100
 
 
@@ -315,8 +314,8 @@ def test_a_packet_of_which_only_some_bytes_are_visible_is_never_given(unseen):
         writer.attach(ring)
         for codec, data in (("h264", b"a" * 200), ("hevc", b"b" * 150)):
             old = memory[:]
-            writer.begin(Coding(codec, b"", (0, 0)))
-            writer.take(Coded(data, len(data), keyframe=True))
+            writer.begin(StreamCoding(codec, b"", (0, 0)))
+            writer.take(Packet(data, len(data), keyframe=True))
             whole += [(record, ring.read(record)) for record in ring.records()]
         for place in unseen:
             memory[place] = old[place]
@@ -327,8 +326,8 @@ def test_a_packet_of_which_only_some_bytes_are_visible_is_never_given(unseen):
 def test_a_packet_that_is_overwritten_after_it_was_listed_is_not_given():
     ring, writer = new_ring(4096), RingWriter()
     writer.attach(ring)
-    writer.begin(Coding("h264", b"", (0, 0)))
-    writer.take(Coded(b"a" * 3000, 0.0, keyframe=True))
+    writer.begin(StreamCoding("h264", b"", (0, 0)))
+    writer.take(Packet(b"a" * 3000, 0.0, keyframe=True))
     (record,) = ring.records()
-    writer.take(Coded(b"b" * 3000, 0.1, keyframe=True))
+    writer.take(Packet(b"b" * 3000, 0.1, keyframe=True))
     assert ring.read(record) is None

@@ -17,19 +17,17 @@ from click.testing import CliRunner
 
 from edged.cli.events import command
 from edged.config.camera import Camera
-from edged.config.evidence import Evidence
-from edged.config.schema import Config
-from edged.database import DatabaseError
+from edged.config.schema import Config, Evidence
+from edged.core.database import DatabaseError
+from edged.core.events import make_event
+from edged.core.stage import StageContext
 from edged.evidence import archive as archive_module
-from edged.evidence.age import AgeClock
 from edged.evidence.archive import Archive
 from edged.evidence.caption import with_event
-from edged.evidence.history import Filter, History
-from edged.evidence.layout import Layout
+from edged.evidence.history import History, HistoryFilter, HistoryPaths
+from edged.evidence.history_file import AgeClock
 from edged.evidence.repair import open_history
-from edged.graph.events import make_event
-from edged.graph.liaison import Liaison
-from tests.support.daemon import EDGED, edged, environment
+from harness.daemon import EDGED, edged, environment
 
 DAY = 86400
 NOON = 1_769_860_800  # 2026-01-31, UTC
@@ -38,14 +36,14 @@ JPEG = cv2.imencode(".jpg", np.zeros((8, 8), np.uint8))[1].tobytes()
 
 class Store:
     def __init__(self, folder, **limits):
-        self.history, self.layout = History(folder), Layout(folder)
+        self.history, self.layout = History(folder), HistoryPaths(folder)
         self.faults, self.warnings = [], {}
-        liaison = Liaison()
-        liaison.announce = lambda _kind, _message, reason: self.faults.append(reason)
-        liaison.warn = self.warnings.__setitem__
+        context = StageContext()
+        context.announce = lambda _kind, _message, reason: self.faults.append(reason)
+        context.warn = self.warnings.__setitem__
         evidence = Evidence(**{"keep_free_mb": 0, **limits})
         config = Config(cameras={"yard": Camera(source="a")}, evidence=evidence)
-        self.archive = Archive(folder, config, liaison)
+        self.archive = Archive(folder, config, context)
 
     def add(self, camera="yard", at=NOON, picture=False, clip=0, kind="line", **fields):
         event = make_event(kind, "box", camera, at, **fields)
@@ -83,7 +81,7 @@ def test_filters_pages_cursors_and_counts(store):
     store.archive.add(first, None, None)
 
     def found(**where):
-        return [entry.event for entry in history.newest(Filter(**where))]
+        return [entry.event for entry in history.newest(HistoryFilter(**where))]
 
     assert found() == [fault, second, first]
     assert found(cameras=["drive", "shed"]) == found(rules=["gate"], labels=["person"]) == [second]
@@ -108,8 +106,8 @@ def test_searches_and_expiry_do_not_read_the_whole_file(tmp_path):
             insert = f"INSERT INTO events ({columns}) VALUES (?, ?, 'yard', 0, zeroblob(500))"
             db.executemany(insert, ((n, NOON + n) for n in range(10_000)))
         history, before = History(tmp_path), bytes_read()
-        assert not history.newest(Filter(cameras=["shed"]))
-        assert len(history.after(0, Filter(since=NOON + 9990))) == 10
+        assert not history.newest(HistoryFilter(cameras=["shed"]))
+        assert len(history.after(0, HistoryFilter(since=NOON + 9990))) == 10
         assert not file.expire(DAY)
         assert bytes_read() - before < 10_000 * 500 / 2
 

@@ -5,15 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.config.camera import Camera
+from edged.core.events import make_event
+from edged.core.picture import Picture
+from edged.drawing.annotation import ALARM, LINE
+from edged.drawing.wording import headline
 from edged.evidence.caption import event_in
 from edged.evidence.picture import draw_alarm
-from edged.graph.events import make_event
-from edged.graph.picture import Picture
-from edged.outputs.annotation import ALARM, LINE
-from edged.outputs.wording import headline
 from edged.vision.rules.line import LineRule
-from edged.vision.still import Still
-from edged.vision.tracks import Track
+from edged.vision.tracks import Still, Track
 
 GREEN = (0, 200, 0)
 CAMERA = Camera(

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from edged.graph.events import make_event
-from tests.support.broker import Broker, Subscriber
-from tests.support.daemon import Daemon, edged, eventually, write_config
-from tests.support.needs import ROOT
-from tests.support.publishing import publishing, status_of
-from tests.support.toy_graph import draw_clip, toy_camera
+from edged.core.events import make_event
+from harness.broker import Broker, Subscriber
+from harness.daemon import Daemon, edged, eventually, write_config
+from harness.needs import ROOT
+from harness.publishing import publishing, status_of
+from harness.toy_graph import draw_clip, toy_camera
 
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 PORCH = {"name": "porch", "type": "zone", "points": [[0.3, 0], [0.7, 0], [0.7, 1], [0.3, 1]]}

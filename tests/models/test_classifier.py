@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from edged.config.camera import Camera
-from edged.config.perception import ClassifierConfig, DetectorConfig
+from edged.config.models import ClassifierConfig, DetectorConfig
 from edged.config.schema import Config
-from edged.errors import ConfigError, ModelError
+from edged.core.errors import ConfigError, ModelError
 from edged.models import catalogue
 from edged.models.classifying import imagenet
 from edged.models.classifying.assignments import classifier_answers, classifier_subjects
-from edged.models.classifying.vocabulary import imagenet_vocabularies
+from edged.models.classifying.imagenet import imagenet_vocabularies
 from edged.models.description import read_labels
 from edged.models.memory import estimate_bytes
 

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.perception import DEFAULT_LABELS, DetectorConfig
-from edged.errors import ConfigError, ModelError
-from edged.inference.onnx_runtime import evaluate
+from edged.config.models import DEFAULT_LABELS, DetectorConfig
+from edged.core.errors import ConfigError, ModelError
+from edged.models.backends.onnx_runtime import evaluate
 from edged.models.catalogue import COCO_LABELS
 from edged.models.detecting.detector import load_detector
 from edged.models.detecting.tables import YoloxTable, cell_count
-from tests.support.models import colour_classifier
-from tests.support.needs import data
+from harness.models import colour_classifier
+from harness.needs import data
 
 DOG_SCORES = {"dog": 0.855, "bicycle": 0.803, "car": 0.798}
 

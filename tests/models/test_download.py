@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from edged.models.catalogue import HubFile
-from edged.models.files.download import DownloadError, download
-from tests.support.models import dead_network, serving
+from edged.models.download import DownloadError, download
+from harness.models import dead_network, serving
 
 BODY = bytes(range(256)) * 1000
 SHA256 = hashlib.sha256(BODY).hexdigest()

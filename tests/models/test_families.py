@@ -7,19 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.perception import DEFAULT_LABELS, DetectorConfig
-from edged.errors import ModelError
-from edged.inference.sessions import why_not_installed
+from edged.config.models import DEFAULT_LABELS, DetectorConfig
+from edged.core.errors import ModelError
+from edged.models.backends.opening import why_not_installed
 from edged.models.description import describe
 from edged.models.detecting.detector import load_detector
 from edged.models.detecting.grids import grid_heads
-from edged.models.detecting.recognition import recognise
-from edged.models.inspecting.identity import identify
+from edged.models.detecting.layouts import recognise
+from edged.models.identity import identify
 from edged.models.manifest import Manifest, manifest_path, write_manifest
-from tests.support import layouts
-from tests.support.layouts import SIDE, dog_canvas, reheaded
-from tests.support.needs import data, missing
-from tests.support.networks import onnx_bytes
+from harness import layouts
+from harness.layouts import SIDE, dog_canvas, reheaded
+from harness.needs import data, missing
+from harness.networks import onnx_bytes
 
 BICYCLE, CAR, DOG = 1, 2, 16
 AS_TFLITE = {"channels_last": True}

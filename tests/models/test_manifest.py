@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.errors import ModelError
+from edged.core.errors import ModelError
 from edged.models.manifest import Manifest, manifest_path, read_manifest, write_manifest
 
 CLEAN = "family: yolov8\nsize: 640x480\nstd: 255\nlabels: [fork lift, Gabelstapler für Öl]\n"

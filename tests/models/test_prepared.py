@@ -6,15 +6,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from edged.inference.backend import Placement
-from edged.models.files.cache import locked, writable_cache
+from edged.models.backends.session import Placement
+from edged.models.picture_model import known_picture
 from edged.models.preparing import entry, prepared
 from edged.models.preparing.entry import Recipe
-from edged.models.preparing.known_picture import known_picture
-from tests.support.daemon import EDGED, environment, eventually, is_gone
-from tests.support.models import colour_classifier, dead_network, resnet18_file
-from tests.support.needs import data
-from tests.support.networks import onnx_bytes
+from edged.models.store import locked, writable_cache
+from harness.daemon import EDGED, environment, eventually, is_gone
+from harness.models import colour_classifier, dead_network, resnet18_file
+from harness.needs import data
+from harness.networks import onnx_bytes
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def builds(monkeypatch):
 
     def record(recipe, model_dir):
         entries.append(writable_cache() / entry.entry_name(recipe, Path(recipe.model)))
-        entry.write_entry(entry.Built(toy, (8, 8), known_picture(8, 8), 0), entries[-1])
+        entry.write_entry(entry.PreparedModel(toy, (8, 8), known_picture(8, 8), 0), entries[-1])
         return entries[-1]
 
     monkeypatch.setattr(prepared, "build_in_subprocess", record)
@@ -82,7 +82,7 @@ def test_a_warm_start_imports_none_of_the_builders_libraries():
     resnet18_file()
     script = f"""
 import pathlib, sys
-from edged.config.perception import *
+from edged.config.models import *
 import edged.stages.crop, edged.stages.classify, edged.stages.merge, edged.models.memory
 from edged.models.classifying import scorer
 from edged.models.detecting import detector

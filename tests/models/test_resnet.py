@@ -7,14 +7,14 @@ from hypothesis.extra.numpy import arrays
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import load_file, save_file
 
-from edged.errors import ModelError
-from edged.inference.onnx_runtime import evaluate
+from edged.core.errors import ModelError
+from edged.models.backends.onnx_runtime import evaluate
 from edged.models.classifying.scorer import load_backbone
 from edged.models.preparing import resnet
 from edged.models.preparing.entry import Recipe
-from edged.models.preparing.resnet_graph import MAX_WEIGHT, ResNet18, round_weights
-from tests.support.models import resnet18_file
-from tests.support.needs import data
+from edged.models.preparing.resnet import MAX_WEIGHT, ResNet18, round_weights
+from harness.models import resnet18_file
+from harness.needs import data
 
 DOG_BREEDS = range(151, 269)
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from edged.errors import ModelError
-from edged.inference.backend import Placement
+from edged.core.errors import ModelError
+from edged.models.backends.session import Placement
+from edged.models.classifying.imagenet import Vocabulary
 from edged.models.classifying.scorer import load_backbone, load_scorer
-from edged.models.classifying.vocabulary import Vocabulary
 from edged.models.manifest import Manifest, write_manifest
-from tests.support import devices
-from tests.support.models import colour_classifier, npu_colours
-from tests.support.networks import onnx_bytes, tflite_bytes
+from harness import devices
+from harness.models import colour_classifier, npu_colours
+from harness.networks import onnx_bytes, tflite_bytes
 
 RED, BLUE = (np.full((224, 224, 3), bgr, np.uint8) for bgr in [(0, 0, 255), (255, 0, 0)])
 

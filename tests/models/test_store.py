@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from edged.errors import ModelError, ModelUnavailableError
+from edged.core.errors import ModelError, ModelUnavailableError
+from edged.models import download, store
 from edged.models.catalogue import PUBLISHED
-from edged.models.files import download, store
-from edged.models.files.cache import cache_directory
-from tests.support.models import serving
+from edged.models.store import cache_directory
+from harness.models import serving
 
 WEIGHTS = b"weights" * 100
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.broker import Subscriber
+from harness.broker import Subscriber
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def state(tmp_path):
 def unhurried_stop(monkeypatch):
     """A stop's time limits must not decide a test on a loaded machine."""
     for limit in ("FLUSH_SECONDS", "GOODBYE_SECONDS", "TERMINAL_SECONDS"):
-        monkeypatch.setattr(f"edged.stages.publish.{limit}", 60.0)
+        monkeypatch.setattr(f"edged.outputs.publisher.{limit}", 60.0)
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ import pytest
 from click.testing import CliRunner
 
 from edged.cli.main import edged
-from edged.errors import EdgedError
-from tests.support.broker import Broker, Subscriber, free_port
-from tests.support.daemon import eventually, write_config
-from tests.support.publishing import publishing, status_of
-from tests.support.receiver import Receiver
+from edged.core.errors import EdgedError
+from harness.broker import Broker, Subscriber, free_port
+from harness.daemon import eventually, write_config
+from harness.publishing import publishing, status_of
+from harness.receiver import Receiver
 
 
 @pytest.fixture(autouse=True)

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.mqtt import Mqtt, Tls
+from edged.config.outputs import Mqtt, Tls
 from edged.outputs.destination import ArmRequest
 from edged.outputs.mqtt.commands import COMPLAINTS_PER_MINUTE, read_command
-from tests.support.daemon import eventually
-from tests.support.publishing import alarms, publishing, status_of
+from harness.daemon import eventually
+from harness.publishing import alarms, publishing, status_of
 
 NODE, DRIVE = "edged/garage/armed/set", "edged/garage/drive/armed/set"
 

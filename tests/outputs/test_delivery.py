@@ -9,12 +9,12 @@ import time
 import numpy as np
 import pytest
 
-from edged.errors import EdgedError
-from edged.graph.events import make_event
-from edged.outputs.outbox.file import OutboxFile
-from tests.support.broker import free_port
-from tests.support.daemon import eventually
-from tests.support.publishing import Publisher, alarms, ids, new_publish, publishing
+from edged.core.errors import EdgedError
+from edged.core.events import make_event
+from edged.outputs.outbox_file import OutboxFile
+from harness.broker import free_port
+from harness.daemon import eventually
+from harness.publishing import Publisher, alarms, ids, new_publish, publishing
 
 
 def wait_until(publish, **wanted):
@@ -27,7 +27,7 @@ def as_late(events):
 
 @pytest.fixture(autouse=True)
 def never_late_for_a_loaded_machine(monkeypatch):
-    monkeypatch.setattr("edged.outputs.payload.LATE_AFTER", 600.0)
+    monkeypatch.setattr("edged.core.events.LATE_AFTER", 600.0)
 
 
 def test_events_arrive_once_on_their_topics_and_leave_the_outbox(state, broker, subscriber):
@@ -212,7 +212,7 @@ def test_idle_it_leaves_the_disk_alone(state, broker, monkeypatch):
 @pytest.mark.parametrize("fate", ["died", "hung"])
 def test_the_self_test_finds_a_broken_thread(state, fate, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr("edged.outputs.background.HUNG_AFTER", 0.0 if fate == "hung" else 600.0)
+    monkeypatch.setattr("edged.outputs.thread.HUNG_AFTER", 0.0 if fate == "hung" else 600.0)
     monkeypatch.setattr(
         "edged.outputs.mqtt.connection.Connection.dial",
         lambda *_: (fate == "hung" and release.wait(), 1 / 0),

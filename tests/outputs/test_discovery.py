@@ -8,16 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.outputs.home_assistant.discovery import Announcements
-from edged.outputs.home_assistant.names import literal
+from edged.outputs.home_assistant import Announcements, literal
+from edged.outputs.mqtt.account import BrokerError
 from edged.outputs.mqtt.connection import Connection
-from edged.outputs.mqtt.failures import BrokerError
 from edged.vision.rules.line import LineRule
 from edged.vision.rules.object import ObjectRule
 from edged.vision.rules.zone import ZoneRule
-from tests.support.broker import Broker, Subscriber
-from tests.support.daemon import eventually
-from tests.support.publishing import alarms, config_for, publishing, status_of
+from harness.broker import Broker, Subscriber
+from harness.daemon import eventually
+from harness.publishing import alarms, config_for, publishing, status_of
 
 GATE = LineRule(name="gate", points=[(0.5, 0), (0.5, 1)])
 PORCH = ZoneRule(name="porch", points=[(0, 0), (1, 0), (1, 1)])

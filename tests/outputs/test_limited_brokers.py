@@ -11,9 +11,9 @@ import pytest
 
 from edged.evidence.caption import event_in, with_event
 from edged.outputs.destination import EventPicture
-from tests.support.broker import Broker, Subscriber
-from tests.support.daemon import eventually
-from tests.support.publishing import alarms, ids, publishing, status_of
+from harness.broker import Broker, Subscriber
+from harness.daemon import eventually
+from harness.publishing import alarms, ids, publishing, status_of
 
 pytestmark = pytest.mark.usefixtures("no_grace")
 PUBLISH = 3
@@ -60,7 +60,7 @@ def discarding(broker, discards):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("edged.outputs.mqtt.unanswered.PATIENCE", 0.5)
+    monkeypatch.setattr("edged.outputs.mqtt.connection.PATIENCE", 0.5)
     monkeypatch.setattr("edged.outputs.mqtt.connection.KEEPALIVE", 4)
     monkeypatch.setattr("edged.outputs.mqtt.sender.RETRY_REFUSED_AFTER", 0.5)
 
@@ -140,7 +140,7 @@ def test_a_broker_that_comes_and_goes_has_one_outage(state, broker, subscriber, 
         publish.report(status_of())
         return publish.statistics()["broker"] == state
 
-    monkeypatch.setattr("edged.outputs.mqtt.outages.OVER_AFTER", 600.0)
+    monkeypatch.setattr("edged.outputs.mqtt.sender.OVER_AFTER", 600.0)
     with publishing(state, broker.port) as publish:
         for _ in range(2):
             eventually(lambda: reviewed("connected"))
@@ -148,7 +148,7 @@ def test_a_broker_that_comes_and_goes_has_one_outage(state, broker, subscriber, 
             eventually(lambda: reviewed("disconnected"))
             broker.start()
         eventually(lambda: reviewed("connected"))
-        monkeypatch.setattr("edged.outputs.mqtt.outages.OVER_AFTER", 0.0)
+        monkeypatch.setattr("edged.outputs.mqtt.sender.OVER_AFTER", 0.0)
         eventually(lambda: reviewed("connected") and len(publish.raised) > 1)
         assert [event["type"] for event in publish.raised] == ["fault", "recovered"]
         all_arrive(subscriber, publish.raised)

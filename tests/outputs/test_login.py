@@ -11,12 +11,12 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from edged.config.mqtt import Mqtt, Tls
-from edged.errors import ConfigError
-from tests.support.broker import Broker, Subscriber
-from tests.support.daemon import eventually
-from tests.support.needs import program
-from tests.support.publishing import alarms, ids, new_publish, publishing
+from edged.config.outputs import Mqtt, Tls
+from edged.core.errors import ConfigError
+from harness.broker import Broker, Subscriber
+from harness.daemon import eventually
+from harness.needs import program
+from harness.publishing import alarms, ids, new_publish, publishing
 
 pytestmark = pytest.mark.usefixtures("no_grace")
 

@@ -6,17 +6,17 @@ import shutil
 import pytest
 
 from edged.daemon.control import ask
-from tests.support.broker import free_port
-from tests.support.daemon import ROOT, Daemon, edged, eventually, write_config
-from tests.support.toy_graph import draw_clip, toy_camera
-from tests.support.web import Client, bearer, page_url
+from harness.broker import free_port
+from harness.daemon import ROOT, Daemon, edged, eventually, write_config
+from harness.toy_graph import draw_clip, toy_camera
+from harness.web import Client, bearer, page_url
 
 MODULE = """
 from pathlib import Path
 
 from edged.outputs.destination import DeliveryError, Destination
-from edged.outputs.payload import encode
-from edged.whole_file import write_whole
+from edged.core.events import encode
+from edged.core.whole_file import write_whole
 
 
 class FolderDestination(Destination):
@@ -33,7 +33,7 @@ class FolderDestination(Destination):
             raise DeliveryError(error.strerror) from None
 """
 ROW = """
-from edged.config.output import OutputSettings
+from edged.config.outputs import OutputSettings
 
 class Folder(OutputSettings, frozen=True, kw_only=True):
     path: FilePath

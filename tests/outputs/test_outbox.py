@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.outputs.outbox.outbox import Outbox
-from edged.outputs.outbox.rescue import set_aside
-from tests.support.publishing import alarms, ids
+from edged.outputs.outbox import Outbox
+from edged.outputs.outbox_file import set_aside
+from harness.publishing import alarms, ids
 
 FILE_NAME = "outbox.sqlite"
 
@@ -77,10 +77,10 @@ def full_disk():
 
 @pytest.fixture(autouse=True)
 def retry_at_once(monkeypatch):
-    monkeypatch.setattr("edged.outputs.outbox.outbox.RETRY_DISK_AFTER", 0.0)
+    monkeypatch.setattr("edged.outputs.outbox.RETRY_DISK_AFTER", 0.0)
     # So that a few events are enough to be partly in memory and partly on disk.
-    monkeypatch.setattr("edged.outputs.outbox.outbox.READ_AHEAD", 5)
-    monkeypatch.setattr("edged.outputs.outbox.ledger.MAX_COPIES", 4)
+    monkeypatch.setattr("edged.outputs.outbox.READ_AHEAD", 5)
+    monkeypatch.setattr("edged.outputs.outbox.MAX_COPIES", 4)
 
 
 @given(st.lists(st.tuples(st.sampled_from("aarrfo"), st.integers(0, 9)), max_size=12))
@@ -143,7 +143,7 @@ def test_the_file_shrinks_when_the_backlog_has_gone(tmp_path):
 
 
 def test_with_no_disk_memory_is_bounded_and_later_written_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("edged.outputs.outbox.outbox.MAX_IN_MEMORY", 100)
+    monkeypatch.setattr("edged.outputs.outbox.MAX_IN_MEMORY", 100)
     (tmp_path / FILE_NAME).mkdir()
     faults, events = [], alarms(250)
     with closing(PromptOutbox(tmp_path, "mqtt", 10**6, "garage", faults.append)) as outbox:

@@ -3,11 +3,11 @@ import threading
 
 import pytest
 
-from edged.outputs.mqtt.visit import Visit
+from edged.outputs.mqtt.link import ShortConnection
 from edged.outputs.pictures import MAX_PICTURE_BYTES, MAX_WAITING, PictureQueue
-from tests.support.broker import Broker, Subscriber
-from tests.support.daemon import eventually
-from tests.support.publishing import alarms, ids, picture_of, publishing, status_of
+from harness.broker import Broker, Subscriber
+from harness.daemon import eventually
+from harness.publishing import alarms, ids, picture_of, publishing, status_of
 
 PICTURES = "edged/garage/+/picture/+"
 
@@ -40,9 +40,11 @@ def test_a_picture_follows_its_event_under_its_id_and_the_latest_is_retained(
 
 
 def test_alarms_pass_a_picture_that_is_stuck(state, broker, subscriber, monkeypatch):
-    stuck, release, publish_now = threading.Event(), threading.Event(), Visit.publish
+    stuck, release, publish_now = threading.Event(), threading.Event(), ShortConnection.publish
     monkeypatch.setattr(
-        Visit, "publish", lambda *given: stuck.set() or (release.wait() and publish_now(*given))
+        ShortConnection,
+        "publish",
+        lambda *given: stuck.set() or (release.wait() and publish_now(*given)),
     )
     with publishing(state, broker.port) as publish:
         raise_alarms(publish, 1)

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from edged.outputs.outbox.file import OutboxFile
-from tests.support.broker import free_port
-from tests.support.daemon import eventually
-from tests.support.publishing import alarms, ids, publishing, status_of
-from tests.support.receiver import Receiver
+from edged.outputs.outbox_file import OutboxFile
+from harness.broker import free_port
+from harness.daemon import eventually
+from harness.publishing import alarms, ids, publishing, status_of
+from harness.receiver import Receiver
 
 pytestmark = pytest.mark.usefixtures("no_grace")
 
@@ -31,7 +31,7 @@ def disk(monkeypatch):
 def test_both_outputs_start_and_send_on_a_stalled_disk_and_say_so(
     state, broker, subscriber, disk, monkeypatch
 ):
-    monkeypatch.setattr("edged.outputs.outbox.outbox.STALLED_AFTER", 0.0)
+    monkeypatch.setattr("edged.outputs.outbox.STALLED_AFTER", 0.0)
     disk.clear()
     with Receiver() as hook, publishing(state, broker.port, webhook={"url": hook.url}) as publish:
         for event in (events := alarms(37)):
@@ -40,7 +40,7 @@ def test_both_outputs_start_and_send_on_a_stalled_disk_and_say_so(
         publish.wait_until_safe(events)
         publish.report(status_of())
         assert "stalled" in subscriber.wait_for_events(reason="outbox_unwritable")[0]["message"]
-        monkeypatch.setattr("edged.outputs.outbox.outbox.STALLED_AFTER", 600.0)
+        monkeypatch.setattr("edged.outputs.outbox.STALLED_AFTER", 600.0)
         disk.set()
         eventually(lambda: not publish.statistics()["problems"])
 
@@ -68,7 +68,7 @@ def test_events_in_memory_overtake_a_backlog_that_cannot_be_read(state, broker, 
 
 
 def test_events_that_memory_cannot_hold_are_let_go_only_with_their_count(state, disk, monkeypatch):
-    monkeypatch.setattr("edged.outputs.outbox.outbox.MAX_IN_MEMORY", 100)
+    monkeypatch.setattr("edged.outputs.outbox.MAX_IN_MEMORY", 100)
     disk.clear()
     with publishing(state, free_port()) as publish:
         publish.store(events := alarms(130))

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.graph.events import make_event
+from edged.core.events import make_event
 from edged.outputs.terminal import describe
-from tests.support.publishing import alarms, publishing
+from harness.publishing import alarms, publishing
 
 
 @pytest.mark.parametrize(

@@ -8,21 +8,21 @@ from contextlib import closing, suppress
 import pytest
 import trustme
 
+from edged.config.outputs import Webhook
 from edged.config.secrets import secrets_of
-from edged.config.webhook import Webhook
 from edged.outputs.destination import DeliveryError
 from edged.outputs.webhook import WebhookDestination
-from tests.support.broker import free_port
-from tests.support.daemon import eventually
-from tests.support.publishing import alarms, config_for, ids, picture_of, publishing
-from tests.support.receiver import Receiver
+from harness.broker import free_port
+from harness.daemon import eventually
+from harness.publishing import alarms, config_for, ids, picture_of, publishing
+from harness.receiver import Receiver
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     for name in ("FIRST_RETRY", "LONGEST_RETRY", "RETRY_REFUSED_AFTER"):
         monkeypatch.setattr(f"edged.outputs.sender.{name}", 0.02)
-    monkeypatch.setattr("edged.outputs.payload.LATE_AFTER", 600.0)
+    monkeypatch.setattr("edged.core.events.LATE_AFTER", 600.0)
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_order_holds_across_an_outage_a_restart_and_errors(state, monkeypatch):
     with publishing(state, None, webhook=webhook) as publish:
         publish.store(events[:10])
         assert problem(publish).endswith("nothing is listening on that port (10 waiting)")
-    monkeypatch.setattr("edged.outputs.payload.LATE_AFTER", 0.0)
+    monkeypatch.setattr("edged.core.events.LATE_AFTER", 0.0)
     statuses = iter([500, 200, 401, 404, 429, 200, 301, 503])
     with (
         Receiver(lambda _: next(statuses, 204), port) as receiver,
@@ -88,7 +88,7 @@ def test_a_refused_event_is_kept_and_holds_up_no_other(state, receiver):
 
 
 def test_refused_events_from_an_earlier_run_take_turns(state, receiver, monkeypatch):
-    monkeypatch.setattr("edged.outputs.outbox.outbox.READ_AHEAD", 1)
+    monkeypatch.setattr("edged.outputs.outbox.READ_AHEAD", 1)
     monkeypatch.setattr("edged.outputs.sender.RETRY_REFUSED_AFTER", 0.0)
     with publishing(state, None, webhook={"url": f"http://127.0.0.1:{free_port()}"}) as publish:
         publish.store(events := alarms(2, "porch") + alarms(1))

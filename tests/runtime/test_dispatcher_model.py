@@ -7,10 +7,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from edged.graph.graph import Graph, Node
+from edged.core.graph import GraphNode, StageGraph
 from edged.runtime.dispatcher import Dispatcher
-from edged.runtime.tickets import Outcome, Reply, Stamp
-from tests.support.toy_stages import Announce, Collect, Count, Expendable, Square
+from edged.runtime.messages import FrameRef, Outcome, Reply
+from harness.toy_stages import Announce, Collect, Count, Expendable, Square
 
 CAMERAS = ("a", "b")
 SLOTS = 3
@@ -18,13 +18,13 @@ choice = st.integers(0, 1000)
 
 
 def diamond(hard_stop):
-    return Graph(
+    return StageGraph(
         [
-            Node("count", Count, replicas=2, hard_stop=hard_stop),
-            Node("left", Expendable, {"numbers": ("count",)}, replicas=2),
-            Node("right", Square, {"numbers": ("count",)}, hard_stop=hard_stop),
-            Node("join", Collect, {"parts": ("left", "right")}),
-            Node("announce", Announce, {"numbers": ("join",), "earlier": ("announce",)}),
+            GraphNode("count", Count, replicas=2, hard_stop=hard_stop),
+            GraphNode("left", Expendable, {"numbers": ("count",)}, replicas=2),
+            GraphNode("right", Square, {"numbers": ("count",)}, hard_stop=hard_stop),
+            GraphNode("join", Collect, {"parts": ("left", "right")}),
+            GraphNode("announce", Announce, {"numbers": ("join",), "earlier": ("announce",)}),
         ]
     )
 
@@ -79,7 +79,7 @@ class Processes(RuleBasedStateMachine):
             slot = self.writable[camera].pop()
             self.admitted[camera] += 1
             self.content[camera, slot] = number = self.admitted[camera]
-            ref = Stamp(camera, slot, number, self.now, 0, (2, 2), (2, 2), True)
+            ref = FrameRef(camera, slot, number, self.now, 0, (2, 2), (2, 2), True)
             self.dispatcher.arrive(ref, self.now)
             self.hand_out()
 

@@ -4,15 +4,15 @@ from collections import Counter
 
 import pytest
 
-from edged.graph.frame import Attention
-from edged.graph.graph import Graph, Node
+from edged.core.frame import Attention
+from edged.core.graph import GraphNode, StageGraph
 from edged.runtime.dispatcher import DEADLINE_S, Dispatcher
-from edged.runtime.tickets import Outcome, Reply, Stamp
-from tests.support.toy_stages import Announce, Collect, Count, Expendable
+from edged.runtime.messages import FrameRef, Outcome, Reply
+from harness.toy_stages import Announce, Collect, Count, Expendable
 
 
 def started(nodes, priorities, **callbacks):
-    dispatcher = Dispatcher(Graph(nodes), live=True, **callbacks)
+    dispatcher = Dispatcher(StageGraph(nodes), live=True, **callbacks)
     for replica in dispatcher.replicas:
         replica.mark_up()
     for camera, priority in priorities.items():
@@ -23,12 +23,12 @@ def started(nodes, priorities, **callbacks):
 def offer(dispatcher, camera, now):
     queue = dispatcher.cameras[camera]
     if queue.free:
-        dispatcher.arrive(Stamp(camera, queue.lend(), 1, now, 0, (2, 2), (2, 2), True), now)
+        dispatcher.arrive(FrameRef(camera, queue.lend(), 1, now, 0, (2, 2), (2, 2), True), now)
 
 
 def time_shares(costs, priorities, urgent=()):
     """The share of one saturated stage's time that each camera gets."""
-    dispatcher = started([Node("detect", Announce)], priorities)
+    dispatcher = started([GraphNode("detect", Announce)], priorities)
     now, used = 0.0, Counter()
     while now < 60:
         for camera in costs:
@@ -58,7 +58,7 @@ def test_a_track_near_a_rule_doubles_the_share():
 
 
 def test_a_quiet_camera_goes_ahead_of_a_backlog():
-    dispatcher = started([Node("detect", Announce)], {"rain": 1, "door": 1})
+    dispatcher = started([GraphNode("detect", Announce)], {"rain": 1, "door": 1})
     for _ in range(3):
         offer(dispatcher, "rain", 0)
     ((replica, _),) = dispatcher.assign(0)
@@ -69,10 +69,10 @@ def test_a_quiet_camera_goes_ahead_of_a_backlog():
 
 
 CLASSIFYING = [
-    Node("detect", Count),
-    Node("classify", Expendable, {"numbers": ("detect",)}, replicas=2),
-    Node("merge", Collect, {"parts": ("classify",)}),
-    Node("track", Announce, {"numbers": ("merge",)}),
+    GraphNode("detect", Count),
+    GraphNode("classify", Expendable, {"numbers": ("detect",)}, replicas=2),
+    GraphNode("merge", Collect, {"parts": ("classify",)}),
+    GraphNode("track", Announce, {"numbers": ("merge",)}),
 ]
 
 

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 from edged.config.camera import Camera
-from edged.config.perception import ClassifierConfig, DetectorConfig
+from edged.config.models import ClassifierConfig, DetectorConfig
 from edged.config.schema import Config
-from edged.errors import ConfigError
-from edged.graph.frame import Frame
-from edged.graph.picture import Picture
+from edged.core.errors import ConfigError
+from edged.core.frame import Frame
+from edged.core.picture import Picture
 from edged.stages.classify import Classify
 from edged.stages.merge import Merge
-from edged.vision.attributes import Crops
 from edged.vision.crops import crop_region
-from tests.support.daemon import edged, write_config
-from tests.support.models import colour_classifier, resnet18_file
-from tests.support.needs import data
+from edged.vision.results import Crops
+from harness.daemon import edged, write_config
+from harness.models import colour_classifier, resnet18_file
+from harness.needs import data
 
 
 def config(**settings):

@@ -4,15 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.config.camera import Camera
-from edged.config.perception import DetectorConfig
+from edged.config.models import DetectorConfig
 from edged.config.schema import Config
-from edged.errors import ConfigError
-from edged.graph.frame import Frame
-from edged.graph.picture import Picture
+from edged.core.errors import ConfigError
+from edged.core.frame import Frame
+from edged.core.picture import Picture
 from edged.stages.crop import Crop
 from edged.vision.boxes import as_boxes
 from edged.vision.crops import crop_region
-from edged.vision.detections import Detections
+from edged.vision.results import Detections
 from edged.vision.tracks import Track, Tracks
 
 SIZE = 1280, 720

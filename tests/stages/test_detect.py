@@ -4,18 +4,18 @@ import cv2
 import numpy as np
 import pytest
 
-from edged.errors import ModelError
+from edged.core.errors import ModelError
 from edged.models.fallback import detectors
 from edged.models.manifest import Manifest, write_manifest
 from edged.stages.detect import Detect
-from edged.vision.activity import Activity
 from edged.vision.boxes import as_boxes, coverage
-from edged.vision.candidates import MAX_DETECTIONS
-from edged.vision.search import MAX_PIXELS
+from edged.vision.mosaic.candidates import MAX_DETECTIONS
+from edged.vision.mosaic.search import MAX_PIXELS
+from edged.vision.results import Activity
 from edged.vision.tracks import Track, Tracks
-from tests.support.daemon import eventually
-from tests.support.needs import data
-from tests.support.scenes import config_of, frame_of, started, street, with_person
+from harness.daemon import eventually
+from harness.needs import data
+from harness.scenes import config_of, frame_of, started, street, with_person
 
 SIZE = 768, 576
 NOTHING = Activity(as_boxes([]))
@@ -77,7 +77,7 @@ def test_bad_boxes_are_dropped_and_counted(stage_with):
     detector = Scripted(*[(box, 0.9, "person") for box in [*bad, good]], (good, np.nan, "car"))
     frame = square_frame()
     assert stage_with(detector).process(frame).boxes.tolist() == [pytest.approx(good)]
-    assert frame.remarks.counts == {"bad_boxes": 5}
+    assert frame.effects.counts == {"bad_boxes": 5}
 
 
 def test_suppression_keeps_neighbours_and_other_kinds_but_not_a_vehicle_s_double(stage_with):
@@ -97,7 +97,7 @@ def test_a_flood_of_boxes_is_capped_and_counted(stage_with):
     frame = square_frame()
     found = stage_with(Scripted(*[(box, 0.5, "person") for box in grid])).process(frame)
     assert len(found) == MAX_DETECTIONS
-    assert frame.remarks.counts == {"excess_boxes": len(grid) - MAX_DETECTIONS}
+    assert frame.effects.counts == {"excess_boxes": len(grid) - MAX_DETECTIONS}
 
 
 @pytest.mark.parametrize("count", [12, 60, 300])

@@ -3,13 +3,13 @@ import itertools
 import numpy as np
 import pytest
 
-from edged.graph.frame import Attention
+from edged.core.frame import Attention
 from edged.stages.gate import Gate
 from edged.vision.boxes import as_boxes, coverage, iou
-from edged.vision.patrol import SECTOR_OVERLAP, sectors
+from edged.vision.motion.schedule import SECTOR_OVERLAP, sectors
 from edged.vision.tracks import Track, Tracks
-from tests.support import footage
-from tests.support.scenes import config_of, frame_of, path, started, street, with_person
+from harness import footage
+from harness.scenes import config_of, frame_of, path, started, street, with_person
 
 SIZE = 768, 576
 
@@ -85,7 +85,7 @@ def test_only_a_track_that_needs_a_look_keeps_the_gate_open_and_the_decoder_awak
     tracks = Tracks(0, SIZE, [Track(1, 1, "car", 0.9, (10, 10, 90, 60), **state)])
     frame = frame_of(street(), 0.1)
     assert (gate.process(frame, tracks=tracks) is not None) == opens
-    assert (frame.remarks.attention == Attention.ACTIVE) == opens
+    assert (frame.effects.attention == Attention.ACTIVE) == opens
 
 
 def test_a_check_that_falls_on_a_sleeping_decoder_waits_for_the_next_picture():
@@ -137,4 +137,4 @@ def test_a_walker_gets_every_second_frame_and_a_runner_every_one(speed, looks):
     tracks = Tracks(0, SIZE, [Track(1, 1, "person", 0.9, (10, 10, 40, 90), (speed, 0))])
     frames = [frame_of(street(), step / 10) for step in range(20)]
     assert sum(gate.process(frame, tracks=tracks) is not None for frame in frames) == looks
-    assert all(frame.remarks.attention == Attention.ACTIVE for frame in frames)
+    assert all(frame.effects.attention == Attention.ACTIVE for frame in frames)

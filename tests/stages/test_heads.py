@@ -6,25 +6,25 @@ import onnx
 import pytest
 
 from edged.config.camera import Camera
-from edged.config.perception import ClassifierConfig, Fallback
+from edged.config.models import ClassifierConfig, Fallback
 from edged.config.schema import Config
+from edged.core.errors import ConfigError
+from edged.core.stage import StageContext
 from edged.daemon.wiring import default_graph
-from edged.errors import ConfigError
-from edged.graph.liaison import Liaison
-from edged.inference.onnx_runtime import OnnxSession
-from edged.models.classifying.head import FEATURE_COUNT, Head, encode_head
+from edged.models.backends.onnx_runtime import OnnxSession
+from edged.models.classifying.trained import FEATURE_COUNT, TrainedClassifier, encode_head
 from edged.models.manifest import Manifest, write_manifest
 from edged.models.preparing import resnet
-from edged.models.preparing.resnet_graph import ResNet18
+from edged.models.preparing.resnet import ResNet18
 from edged.stages.classify import Classify
 from edged.stages.crop import Crop
 from edged.vision.boxes import as_boxes
-from edged.vision.detections import Detections
+from edged.vision.results import Detections
 from edged.vision.tracks import Track, Tracks
-from tests.support import devices
-from tests.support.models import resnet18_file
-from tests.support.needs import data
-from tests.support.scenes import frame_of, started
+from harness import devices
+from harness.models import resnet18_file
+from harness.needs import data
+from harness.scenes import frame_of, started
 
 DOG, SMALL = (133, 207, 326, 543), (400, 400, 440, 440)
 
@@ -37,7 +37,9 @@ def heads(tmp_path):
     made = {}
     for name, labels in [("collar", ["dog"]), ("ours", ["dog", "car"]), ("vest", ["person"])]:
         path = tmp_path / f"{name}.head"
-        path.write_bytes(encode_head(Head(["no", name], weights, np.zeros(2, np.float32))))
+        path.write_bytes(
+            encode_head(TrainedClassifier(["no", name], weights, np.zeros(2, np.float32)))
+        )
         made[name] = ClassifierConfig(model=str(path), labels=labels)
     return made
 
@@ -99,8 +101,8 @@ def test_replicas_take_npu_cores_of_their_own_and_fall_to_the_cpu(heads, tmp_pat
 
     stages, said = [Classify(), Classify()], []
     for replica, stage in enumerate(stages):
-        stage.liaison = Liaison(replica)
-        stage.liaison.announce = lambda kind, *_, **fields: said.append(fields["reason"])
+        stage.context = StageContext(replica)
+        stage.context.announce = lambda kind, *_, **fields: said.append(fields["reason"])
         assert opinions(started(stage, settings), settings, [DOG]) == [(0, "collar"), (0, "husky")]
     assert [start["core_mask"] for start in npu.records("start")] == [2, 4]
     assert said == []

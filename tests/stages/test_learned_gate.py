@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from edged.config.load import load_config
-from edged.errors import ConfigError, ModelError
-from edged.graph.liaison import Liaison
-from edged.stages import learned_gate
+from edged.core.errors import ConfigError, ModelError
+from edged.core.stage import StageContext
+from edged.stages import gate as learned_gate
 from edged.stages.gate import Gate
 from edged.vision.tracks import Track, Tracks
-from tests.support import devices
-from tests.support.daemon import eventually, write_config
-from tests.support.models import colour_classifier, npu_colours
-from tests.support.scenes import config_of, frame_of, started
+from harness import devices
+from harness.daemon import eventually, write_config
+from harness.models import colour_classifier, npu_colours
+from harness.scenes import config_of, frame_of, started
 
 RED, GREEN = (40, 40, 220), (40, 140, 40)
 
@@ -20,8 +20,8 @@ RED, GREEN = (40, 40, 220), (40, 140, 40)
 class Scene:
     def __init__(self, model, last_fault="", **settings):
         self.gate, self.time, self.said = Gate(), 0.0, []
-        self.gate.liaison = Liaison(last_fault=last_fault)
-        self.gate.liaison.announce = lambda kind, *_, **fields: self.said.append(kind)
+        self.gate.context = StageContext(last_fault=last_fault)
+        self.gate.context.announce = lambda kind, *_, **fields: self.said.append(kind)
         self.configure = lambda **more: self.gate.configure(config_of(gate=settings | more))
         settings |= {"model": model and str(model), "wake_on": ["Red"], "check_interval": 1000}
         started(self.gate, config_of(gate=settings))
@@ -68,10 +68,10 @@ def test_a_failed_gate_opens_says_so_and_comes_back(tmp_path, monkeypatch):
     assert scene.looks(GREEN) == 0
     npu.behave(call="none")
     assert scene.looks(GREEN) >= 8
-    assert (scene.said, scene.frame.remarks.degraded) == (["fault"], True)
+    assert (scene.said, scene.frame.effects.degraded) == (["fault"], True)
     npu.behave()
     eventually(lambda: scene.looks(GREEN, 2) == 0)
-    assert (scene.said, scene.frame.remarks.degraded) == (["fault", "recovered"], False)
+    assert (scene.said, scene.frame.effects.degraded) == (["fault", "recovered"], False)
 
 
 def test_a_device_that_is_down_does_not_stop_the_start_but_a_bad_file_does(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from edged.vision.boxes import areas
-from tests.support import footage
-from tests.support.footage import PETS, noisy, pictures
-from tests.support.scenes import Watch, path, street, with_person, with_pickup
+from harness import footage
+from harness.footage import PETS, noisy, pictures
+from harness.scenes import Watch, path, street, with_person, with_pickup
 
 LINE = {"name": "line", "type": "line", "points": [[0.7, 0.3], [0.7, 0.8]]}
 LINE_X = 0.7 * 768

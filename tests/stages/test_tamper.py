@@ -7,9 +7,9 @@ import pytest
 
 from edged.stages.gate import Gate
 from edged.vision.tamper import ACCEPT_SECONDS
-from tests.support import footage
-from tests.support.footage import PETS, noisy, pictures
-from tests.support.scenes import config_of, frame_of, started, street, with_person
+from harness import footage
+from harness.footage import PETS, noisy, pictures
+from harness.scenes import config_of, frame_of, started, street, with_person
 
 ATTACKS = {
     "covered": lambda image: np.full_like(image, 25),
@@ -38,9 +38,9 @@ class Camera:
         for image in noisy(images, sigma):
             frame = frame_of(image, self.time)
             self.gate.process(frame)
-            self.events += [(event["state"], event["reason"]) for _, event in frame.remarks.events]
-            self.readings += frame.remarks.readings.values()
-            self.checkpoint = frame.remarks.checkpoint or self.checkpoint
+            self.events += [(event["state"], event["reason"]) for _, event in frame.effects.events]
+            self.readings += frame.effects.readings.values()
+            self.checkpoint = frame.effects.checkpoint or self.checkpoint
             self.time += interval
         return self
 

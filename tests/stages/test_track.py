@@ -6,15 +6,14 @@ from msgspec.structs import replace
 from edged.config.camera import Camera
 from edged.config.rules import Schedule
 from edged.config.schema import Config
-from edged.graph.frame import Attention, Frame
+from edged.core.frame import Attention, Frame
 from edged.stages.track import TrackStage
-from edged.vision.attributes import Opinion, Opinions
-from edged.vision.detections import Detections
+from edged.vision.results import Detections, Opinion, Opinions
 from edged.vision.rules.line import LineRule
 from edged.vision.rules.loiter import LoiterRule
 from edged.vision.rules.object import ObjectRule
 from edged.vision.rules.zone import ZoneRule
-from tests.support.walks import NOON, SIZE
+from harness.walks import NOON, SIZE
 
 RIGHT = [(0.55, 0.0), (1.0, 0.0), (1.0, 1.0), (0.55, 1.0)]
 GATE = LineRule(name="gate", points=[(0.5, 0.1), (0.5, 0.9)])
@@ -35,7 +34,7 @@ class Rig:
         self.stage = TrackStage()
         self.stage.configure(self.config)
         self.number, self.wall_time = 0, NOON
-        self.readings, self.checkpoint, self.remarks = {}, None, []
+        self.readings, self.checkpoint, self.effects = {}, None, []
 
     def show(self, places, y=500, label="person", opinions=None, camera="a", top=None):
         events = []
@@ -47,10 +46,10 @@ class Rig:
             scores, everywhere = np.full(len(boxes), 0.9, np.float32), np.float32([[0, 0, *SIZE]])
             found = Detections(boxes, scores, [label] * len(boxes), everywhere)
             self.stage.process(frame, detections=found, opinions=opinions)
-            self.remarks.append(frame.remarks)
-            self.readings |= frame.remarks.readings
-            self.checkpoint = frame.remarks.checkpoint or self.checkpoint
-            events += [{"type": kind, **fields} for kind, fields in frame.remarks.events]
+            self.effects.append(frame.effects)
+            self.readings |= frame.effects.readings
+            self.checkpoint = frame.effects.checkpoint or self.checkpoint
+            events += [{"type": kind, **fields} for kind, fields in frame.effects.events]
         return events
 
     def crash(self):
@@ -77,8 +76,8 @@ def test_events_are_plain_json_and_readings_follow():
 def test_an_empty_scene_is_reported_once_and_then_left_alone():
     rig = Rig(GATE, YARD)
     rig.show([None] * 30)
-    assert [bool(remarks.readings) for remarks in rig.remarks] == [True] + [False] * 29
-    assert not any(remarks.checkpoint for remarks in rig.remarks[1:])
+    assert [bool(effects.readings) for effects in rig.effects] == [True] + [False] * 29
+    assert not any(effects.checkpoint for effects in rig.effects[1:])
 
 
 def test_a_frame_that_nobody_looked_at_still_gives_tracks():
@@ -92,7 +91,7 @@ def test_a_frame_that_nobody_looked_at_still_gives_tracks():
 def test_attention_rises_near_a_rule_and_falls_at_rest():
     rig = Rig(GATE)
     rig.show([None, *range(200, 480, 10), *[480] * 100])
-    levels = [rig.remarks[index].attention for index in (0, 10, 28, -1)]
+    levels = [rig.effects[index].attention for index in (0, 10, 28, -1)]
     assert levels == [Attention.IDLE, Attention.ACTIVE, Attention.URGENT, Attention.IDLE]
 
 
@@ -123,8 +122,8 @@ def test_a_restart_keeps_ids_and_counts_and_repeats_no_alarm():
 def test_every_frame_with_an_event_is_saved():
     rig = Rig(GATE, YARD, PORCH)
     rig.show(ACROSS)
-    assert all(remarks.checkpoint for remarks in rig.remarks if remarks.events)
-    assert sum(bool(remarks.checkpoint) for remarks in rig.remarks) < len(ACROSS) / 4
+    assert all(effects.checkpoint for effects in rig.effects if effects.events)
+    assert sum(bool(effects.checkpoint) for effects in rig.effects) < len(ACROSS) / 4
 
 
 def test_a_reload_keeps_what_it_does_not_change():

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support import footage
-from tests.support.footage import noisy, pictures, still
-from tests.support.needs import data
-from tests.support.scenes import Watch, path, street, with_person, with_pickup
+from harness import footage
+from harness.footage import noisy, pictures, still
+from harness.needs import data
+from harness.scenes import Watch, path, street, with_person, with_pickup
 
 LINE = {"name": "line", "type": "line", "points": [[0.7, 0.2], [0.7, 0.9]]}
 AREA = [[0.5, 0.4], [0.9, 0.4], [0.9, 0.8], [0.5, 0.8]]

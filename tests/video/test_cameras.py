@@ -3,11 +3,11 @@ import socket
 
 import pytest
 
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.daemon import eventually
-from tests.support.ingest import Viewer, number_in, numbered_images
-from tests.support.needs import program
-from tests.support.proxy import Proxy
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.daemon import eventually
+from harness.ingest import Viewer, number_in, numbered_images
+from harness.needs import program
+from harness.proxy import Proxy
 
 TIMEOUT = 2.0
 

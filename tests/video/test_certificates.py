@@ -15,10 +15,10 @@ import pytest
 import trustme
 
 from edged.video.pins import Pins
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.daemon import Daemon, edged, eventually, write_config
-from tests.support.ingest import Viewer, numbered_images
-from tests.support.needs import program
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.daemon import Daemon, edged, eventually, write_config
+from harness.ingest import Viewer, numbered_images
+from harness.needs import program
 
 LOGIN = {"username": "admin", "password": "hunter2"}
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.video.backlog import Backlog
-from edged.video.cadence import Cadence
+from edged.video.cameras import Backlog
 from edged.video.clock import CameraClock, FileClock
+from edged.video.feed import Cadence
 
 
 def selected(fps, times):

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 import pytest
 
-from edged.errors import SourceError
-from edged.video.probe import FileInfo, probe_file
-from tests.support.cameras import encode_clip
-from tests.support.ingest import Viewer, number_in, numbered_images
-from tests.support.needs import data
+from edged.core.errors import SourceError
+from edged.video.files import FileInfo, probe_file
+from harness.cameras import encode_clip
+from harness.ingest import Viewer, number_in, numbered_images
+from harness.needs import data
 
 
 def write_clip(path, images, codec="libx264", pix_fmt="yuv420p", muxer=None, rotation=0, **options):

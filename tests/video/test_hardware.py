@@ -14,10 +14,10 @@ import pytest
 from edged.video.hardware import codec as hardware_codec
 from edged.video.hardware import offload
 from edged.video.hardware.commands import chosen
-from tests.support.cameras import encode_clip
-from tests.support.daemon import is_gone
-from tests.support.ingest import Viewer, numbered_images
-from tests.support.needs import program
+from harness.cameras import encode_clip
+from harness.daemon import is_gone
+from harness.ingest import Viewer, numbered_images
+from harness.needs import program
 
 PROGRAMS = {"ffmpeg": "ffmpeg", "gstreamer": "gst-launch-1.0"}
 FRAMES = 50

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.cameras import encode_clip
-from tests.support.ingest import Viewer, number_in, numbered_images
+from harness.cameras import encode_clip
+from harness.ingest import Viewer, number_in, numbered_images
 
 USER, PASSWORD = "admin", "p@:/#?%41 +"
 

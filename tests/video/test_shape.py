@@ -10,12 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edged.video.fitting import Fitter
-from edged.video.shape import HALF_D1_SIZES, HALF_WIDTH_SCENES, pixel_shape
-from tests.support.cameras import Publisher, RtspServer
-from tests.support.ingest import Viewer
-from tests.support.needs import program
-from tests.support.squeezed import squeezed_disc
+from edged.video.fitting import HALF_D1_SIZES, HALF_WIDTH_SCENES, Fitter, pixel_shape
+from harness.cameras import Publisher, RtspServer
+from harness.ingest import Viewer
+from harness.needs import program
+from harness.squeezed import squeezed_disc
 
 
 def remuxed(source, path, *options):

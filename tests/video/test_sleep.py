@@ -5,11 +5,11 @@ import cv2
 import numpy as np
 import pytest
 
-from edged.graph.source import Capture
+from edged.core.source import Capture
 from edged.video import decoder
-from tests.support.cameras import encode_clip
-from tests.support.ingest import Viewer, number_in, numbered_images
-from tests.support.needs import data
+from harness.cameras import encode_clip
+from harness.ingest import Viewer, number_in, numbered_images
+from harness.needs import data
 
 
 def still_then_moving(still, moving):

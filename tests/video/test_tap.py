@@ -4,11 +4,11 @@ import av
 import pytest
 
 from edged.config.camera import Camera
-from edged.graph.source import Capture, Link, Pause
-from edged.stages.ingest import Ingest, read_packets
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.ingest import numbered_images
-from tests.support.needs import program
+from edged.core.source import Capture, LinkState, Pause
+from edged.video.ingest import Ingest, read_packets
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.ingest import numbered_images
+from harness.needs import program
 
 
 class Recorder:
@@ -45,7 +45,7 @@ def test_a_camera_is_read_without_decoding(codec):
         while len(tap.packets) < 10:
             item = next(items)
             assert not isinstance(item, Capture)
-            states += [item.state] if isinstance(item, Link) else []
+            states += [item.state] if isinstance(item, LinkState) else []
     assert states[-1] == "online"
     assert tap.packets[0].keyframe
     assert len(tap.pictures()) == 10

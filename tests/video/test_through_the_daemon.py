@@ -10,10 +10,10 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.broker import Broker, Subscriber
-from tests.support.cameras import Publisher, RtspServer, encode_clip
-from tests.support.daemon import Daemon, edged, eventually, is_gone, write_config
-from tests.support.needs import program
+from harness.broker import Broker, Subscriber
+from harness.cameras import Publisher, RtspServer, encode_clip
+from harness.daemon import Daemon, edged, eventually, is_gone, write_config
+from harness.needs import program
 
 LINE = {"name": "middle", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 EVERYWHERE = [[0, 0], [1, 0], [1, 1], [0, 1]]

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.cameras import encode_clip
-from tests.support.web import PATIENCE_S, chromium
+from harness.cameras import encode_clip
+from harness.web import PATIENCE_S, chromium
 
 DEVICES = {
     "desktop": {"viewport": {"width": 1100, "height": 720}},

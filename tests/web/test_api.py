@@ -12,10 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edged.web.metrics import HELP
 from edged.web.server import MAX_CONNECTIONS
-from tests.support.broker import free_port
-from tests.support.daemon import Daemon, eventually
-from tests.support.needs import ROOT
-from tests.support.web import Client, page_url
+from harness.broker import free_port
+from harness.daemon import Daemon, eventually
+from harness.needs import ROOT
+from harness.web import Client, page_url
 
 CAMERA = '前门 "{a}" 100%2F?'
 ADDRESS = f"/api/cameras/{quote(CAMERA)}"

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.support.broker import Subscriber, free_port
-from tests.support.cameras import Publisher, RtspServer
-from tests.support.daemon import Daemon
-from tests.support.needs import program
-from tests.support.web import page_link, web_process
+from harness.broker import Subscriber, free_port
+from harness.cameras import Publisher, RtspServer
+from harness.daemon import Daemon
+from harness.needs import program
+from harness.web import page_link, web_process
 
 CAMERA = "<img src=x onerror=alert(1)>"
 RULE = '<b id="bold">gate & "co"'

@@ -10,13 +10,12 @@ import pytest
 from playwright.sync_api import expect
 
 from edged.config.load import LoadedConfig
-from edged.config.schema import Config
-from edged.config.web import Web
+from edged.config.schema import Config, Web
 from edged.daemon.control import ask
-from edged.daemon.reload import without_fixed_changes
-from tests.support.broker import free_port
-from tests.support.daemon import Daemon, edged, eventually, write_config
-from tests.support.web import Client, bearer, page_link, page_url, web_process
+from edged.daemon.plan import without_fixed_changes
+from harness.broker import free_port
+from harness.daemon import Daemon, edged, eventually, write_config
+from harness.web import Client, bearer, page_link, page_url, web_process
 
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0.1], [0.5, 0.9]]}
 

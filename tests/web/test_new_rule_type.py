@@ -6,9 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.broker import free_port
-from tests.support.daemon import EDGED, ROOT, Daemon, edged, eventually, write_config
-from tests.support.web import page_link
+from harness.broker import free_port
+from harness.daemon import EDGED, ROOT, Daemon, edged, eventually, write_config
+from harness.web import page_link
 
 ROAD = [[0.2, 0.2], [0.8, 0.2], [0.8, 0.9], [0.2, 0.9]]
 TABLE = "RULE_TYPES = (\n"
@@ -19,7 +19,7 @@ ROW = '    "edged.vision.rules.speed:SpeedRule",\n'
 def checkout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkout")
     package = shutil.copytree(ROOT / "edged", folder / "edged")
-    shutil.copy(ROOT / "tests/support/speed_rule.py", package / "vision/rules/speed.py")
+    shutil.copy(ROOT / "harness/speed_rule.py", package / "vision/rules/speed.py")
     table = package / "config/rules.py"
     table.write_text(table.read_text().replace(TABLE, TABLE + ROW))
     return folder

@@ -9,11 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 from edged.config.load import load_config
+from edged.core.events import make_event
 from edged.evidence.history_file import HistoryFile
-from edged.graph.events import make_event
-from tests.support.broker import free_port
-from tests.support.daemon import Daemon
-from tests.support.web import page_url
+from harness.broker import free_port
+from harness.daemon import Daemon
+from harness.web import page_url
 
 PASSWORD = "pässword"
 CONFIG = """\

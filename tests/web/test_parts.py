@@ -16,16 +16,16 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from edged.config.camera import Camera
-from edged.config.schema import Config
-from edged.config.web import Web
-from edged.graph.picture import Picture
-from edged.vision.still import Still
-from edged.vision.tracks import Attribute, Track
-from edged.web import access, logins, metrics, origins, viewers
+from edged.config.schema import Config, Web
+from edged.core.picture import Picture
+from edged.vision.tracks import Attribute, Still, Track
+from edged.web import access, metrics, viewers
+from edged.web import access as logins
+from edged.web import server as origins
 from edged.web.own_secret import own_secret
 from edged.web.replies import RefusalError
 from edged.web.server import make_app
-from tests.support.needs import ROOT
+from harness.needs import ROOT
 
 API = (ROOT / "docs/api.md").read_text()
 VAN = {"type": Attribute("van", 0.7)}

@@ -8,15 +8,15 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from edged.config.load import load_config
-from edged.config.web import Web
+from edged.config.schema import Web
+from edged.core.errors import ConfigError
+from edged.core.stage import StageContext
 from edged.daemon.control import ask
-from edged.errors import ConfigError
-from edged.graph.liaison import Liaison
-from edged.web.port import Port
-from tests.support.cameras import Publisher, RtspServer
-from tests.support.daemon import Daemon, eventually, write_config
-from tests.support.needs import program
-from tests.support.web import Client, bearer, page_url, web_process
+from edged.web.port import ListeningPort
+from harness.cameras import Publisher, RtspServer
+from harness.daemon import Daemon, eventually, write_config
+from harness.needs import program
+from harness.web import Client, bearer, page_url, web_process
 
 
 def holders_of_the_server(daemon):
@@ -84,8 +84,8 @@ def test_with_no_config_the_page_is_served_and_offers_yaml(tmp_path, clip):
 
 def test_given_the_choice_each_daemon_finds_a_port_of_its_own():
     with (
-        Port(Web(port=0), Liaison()).open() as first,
-        Port(Web(port=0), Liaison()).open() as second,
+        ListeningPort(Web(port=0), StageContext()).open() as first,
+        ListeningPort(Web(port=0), StageContext()).open() as second,
     ):
         assert first.getsockname() != second.getsockname()
 

@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
+from edged.core.events import make_event
 from edged.evidence.history_file import HistoryFile
 from edged.evidence.picture import _place_and_time
-from edged.graph.events import make_event
-from tests.support.broker import free_port
-from tests.support.daemon import Daemon, edged, eventually
-from tests.support.web import page_link
+from harness.broker import free_port
+from harness.daemon import Daemon, edged, eventually
+from harness.web import page_link
 
 ZONE = "Asia/Kolkata"
 ALARM = make_event(

@@ -10,22 +10,21 @@ import cv2
 import msgspec
 import numpy as np
 
-from edged.cli.shared_options import model_dir_option
+from edged.cli.options import model_dir_option
 from edged.cli.tables import print_table
-from edged.config.backends import AUTO
-from edged.config.chain import tidy_chain
-from edged.config.mistakes import Mistake
-from edged.config.perception import ClassifierConfig, DetectorConfig, ModelConfig
-from edged.errors import EdgedError, ModelError
-from edged.graph.picture import Picture
+from edged.config.models import AUTO, ClassifierConfig, DetectorConfig, ModelConfig
+from edged.config.normalise import normalise_chain
+from edged.config.problems import ConfigProblem
+from edged.core.errors import EdgedError, ModelError
+from edged.core.picture import Picture
 from edged.models.catalogue import PUBLISHED, RESNET18, YOLOX_NANO
-from edged.models.classifying.head import is_head
+from edged.models.classifying.trained import is_head
 from edged.models.description import describe
 from edged.models.fallback.choices import choices
-from edged.models.inspecting.identity import identify
+from edged.models.identity import identify
 from edged.models.manifest import read_manifest
-from edged.models.preparing.known_picture import known_picture
-from edged.models.timing import Timing, time_choice
+from edged.models.picture_model import known_picture
+from edged.tools.model_timing import ModelTiming, time_choice
 
 FRAME_SIZE = 1280, 720
 
@@ -83,8 +82,8 @@ def command(
 def _section(model: str, backend: str, options: dict[str, str], threads: int) -> ModelConfig:
     written = ModelConfig(model=model, backend=backend, backend_options=options, threads=threads)
     try:
-        section = tidy_chain(written, list(PUBLISHED), Path.cwd())
-    except Mistake as mistake:
+        section = normalise_chain(written, list(PUBLISHED), Path.cwd())
+    except ConfigProblem as mistake:
         raise click.UsageError(f"{mistake.message}. {mistake.suggestion or ''}".strip()) from None
     if is_head(section.model):  # its own work is nothing beside the network's
         section = msgspec.structs.replace(section, model=RESNET18)
@@ -121,7 +120,7 @@ def _read_picture(path: Path) -> Picture:
     return Picture.from_bgr(np.asarray(image, np.uint8))
 
 
-def _print(timings: list[Timing], *, show_findings: bool) -> None:
+def _print(timings: list[ModelTiming], *, show_findings: bool) -> None:
     header = "model", "backend", "input", "load s", "median ms", "95% ms", "CPU ms", "a second"
     print_table(header, [_row(timing) for timing in timings if not timing.error])
     for timing in timings:
@@ -134,7 +133,7 @@ def _print(timings: list[Timing], *, show_findings: bool) -> None:
                 click.echo(f"  {each.label} {each.score:.2f} {each.box or ''}".rstrip())
 
 
-def _row(timing: Timing) -> tuple[str, ...]:
+def _row(timing: ModelTiming) -> tuple[str, ...]:
     assert timing.size
     assert timing.median_ms
     figures = timing.load_s, timing.median_ms, timing.p95_ms, timing.cpu_ms, 1000 / timing.median_ms

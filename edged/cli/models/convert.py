@@ -7,21 +7,23 @@ from pathlib import Path
 
 import click
 
-from edged.cli import shared_options
-from edged.cli.models.options import Canvas, model_name
-from edged.cli.targets import loader
-from edged.config.flow import to_yaml
+from edged.cli import options
+from edged.cli.models import Canvas, model_name
+from edged.cli.options import loader
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config
-from edged.conversion import folder, footage, request
-from edged.conversion.converter import Converter, sizes_of
-from edged.conversion.original import Original, load_original
-from edged.conversion.toolkit.environment import find_toolkit
-from edged.errors import ModelError, SourceError
-from edged.inference.split.device import RK3588, Precision
+from edged.config.yaml_writer import to_yaml
+from edged.core.errors import ModelError, SourceError
 from edged.models.catalogue import YOLOX_NANO
-from edged.teaching.examples import PICTURE_SUFFIXES
-from edged.vision.mosaic import Size
+from edged.tools.convert import request
+from edged.tools.convert.converter import Converter, sizes_of
+from edged.tools.convert.npu import find_toolkit
+from edged.tools.convert.original import Original, load_original
+from edged.tools.convert.request import add_original, drafted, home_of, require_room
+from edged.tools.convert.samples import list_pictures, read_pictures, watch_cameras
+from edged.tools.convert.split import RK3588, Precision
+from edged.tools.train.examples import PICTURE_SUFFIXES
+from edged.vision.mosaic.packing import Size
 
 LOOSE_PICTURES = "pictures"
 
@@ -73,7 +75,7 @@ LOOSE_PICTURES = "pictures"
     type=click.Path(path_type=Path),
     help="The virtual environment that has rknn-toolkit2.  [default: in edged's cache]",
 )
-@shared_options.model_dir_option
+@options.model_dir_option
 def command(
     sources: tuple[str, ...],
     output: Path,
@@ -99,7 +101,7 @@ def command(
     model_dir = config.model_folder
     names = list(dict.fromkeys(map(model_name, models))) or request.models_of(config)
     originals = [load_original(name, model_dir) for name in names]
-    folder.require_room(originals, output)
+    require_room(originals, output)
     detector = next((each for each in originals if not each.classifies), None)
     watcher = request.watcher(loaded, detector or load_original(YOLOX_NANO, model_dir))
     samplers = [
@@ -108,15 +110,15 @@ def command(
         )
         for each in originals
     ]
-    with folder.drafted(output) as draft:
+    with drafted(output) as draft:
         if config.cameras:
             cameras = ", ".join(config.cameras)
             _note(f"Watching {cameras} for up to {seconds} s each. Ctrl-C goes on to convert.")
-            footage.watch_cameras(watcher, seconds, samplers, _note)
+            watch_cameras(watcher, seconds, samplers, _note)
         if pictures:
-            footage.read_pictures(pictures, watcher.config, samplers, _note)
+            read_pictures(pictures, watcher.config, samplers, _note)
         for original, sampler in zip(originals, samplers, strict=True):
-            home = folder.home_of(original, draft)
+            home = home_of(original, draft)
             home.mkdir(exist_ok=True)
             samples = {
                 size: subsampler.samples() for size, subsampler in sampler.subsamplers.items()
@@ -124,7 +126,7 @@ def command(
             converter = Converter(original, samples, request.labels_of(original, config), home)
             lines = converter.for_npu(python, precision) if python else converter.for_cpu()
             _report(original, lines, home / f"{original.name}.report.txt")
-            folder.add_original(original, home)
+            add_original(original, home)
         if not python and not any(draft.rglob("*-int8.onnx")):
             raise SourceError("Nothing was converted. Give footage with objects in view.")
     click.echo(f"Copy {output} to the board, beside the config, and put this in the config:\n")
@@ -142,12 +144,12 @@ def _read_sources(
         path = Path(source)
         if "://" not in source and (path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES):
             key = f"{source}/" if path.is_dir() else LOOSE_PICTURES
-            pictures.setdefault(key, []).extend(footage.list_pictures(path, _note))
+            pictures.setdefault(key, []).extend(list_pictures(path, _note))
         else:
             moving.append(source)
     if moving:
         return loader(tuple(moving), model_dir, None)(), pictures
-    return shared_options.adjust(LoadedConfig(Config(cameras={})), model_dir, None), pictures
+    return options.adjust(LoadedConfig(Config(cameras={})), model_dir, None), pictures
 
 
 def _sizes(original: Original, wanted: Sequence[Size]) -> list[Size]:

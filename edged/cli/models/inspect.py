@@ -9,17 +9,15 @@ from pathlib import Path
 import click
 import msgspec
 
-from edged.cli.models.options import model_name
-from edged.cli.shared_options import model_dir_option
+from edged.cli.models import model_name
+from edged.cli.options import model_dir_option
 from edged.cli.tables import print_table
-from edged.errors import EdgedError, ModelError
+from edged.core.errors import EdgedError, ModelError
+from edged.core.units import MB
+from edged.models import store
 from edged.models.catalogue import PUBLISHED, RESNET18
-from edged.models.files import store
-from edged.models.inspecting.contents import Port
-from edged.models.inspecting.report import Report, inspect_file
-from edged.models.manifest import Manifest, manifest_path, write_manifest
-from edged.models.shapes import shapes_text
-from edged.units import MB
+from edged.models.manifest import Manifest, manifest_path, shapes_text, write_manifest
+from edged.tools.model_report import Report, StoredTensor, inspect_file
 
 LABELS_SHOWN = 6
 WIDTH = 100
@@ -66,7 +64,7 @@ def _print(report: Report) -> None:
         _say("Fed", _feeding(manifest, report.inputs[0]))
 
 
-def _row(role: str, port: Port) -> tuple[str, ...]:
+def _row(role: str, port: StoredTensor) -> tuple[str, ...]:
     steps = f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else ""
     return role, _printable(port.name), shapes_text([port.shape]), port.dtype + steps
 
@@ -78,7 +76,7 @@ def _labels(labels: list[str], class_count: int | None) -> str:
     return ", ".join(labels[:LABELS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _feeding(manifest: Manifest, port: Port) -> str:
+def _feeding(manifest: Manifest, port: StoredTensor) -> str:
     mean, std = ("/".join(f"{n:g}" for n in values) for values in (manifest.mean, manifest.std))
     is_plain = port.dtype == "uint8" and not port.scale
     scaling = "plain bytes" if is_plain else f"bytes less {mean}, divided by {std}"

@@ -11,25 +11,30 @@ import numpy as np
 from msgspec.structs import replace
 from onnx import ModelProto
 
-from edged.cli import shared_options
-from edged.cli.models.options import Canvas, model_name
-from edged.config.backends import CPU
-from edged.conversion.folder import drafted
-from edged.conversion.original import cpu_session, load_original
-from edged.errors import ModelError
-from edged.inference.backend import InferenceError, ModelFile, Placement, Shape, Tensor
-from edged.inference.sessions import open_session
-from edged.inference.split import planner
-from edged.inference.split.cutting import describe, write_onnx_parts
-from edged.inference.split.dataflow import Dataflow
-from edged.inference.split.device import RK3588, Precision, find_device
-from edged.inference.split.index import SUFFIX
+from edged.cli import options
+from edged.cli.models import Canvas, model_name
+from edged.config.models import CPU
+from edged.core.errors import ModelError
+from edged.models import store
+from edged.models.backends.opening import open_session
+from edged.models.backends.session import InferenceError, ModelFile, Placement, Shape, Tensor
+from edged.models.backends.split import SUFFIX
 from edged.models.catalogue import RESNET18
-from edged.models.files import store
-from edged.models.inspecting.identity import identify
+from edged.models.identity import identify
 from edged.models.manifest import Manifest, write_manifest
 from edged.models.preparing.onnx_graph import read_model
-from edged.vision.mosaic import Size
+from edged.tools.convert.dataflow import Dataflow
+from edged.tools.convert.original import cpu_session, load_original
+from edged.tools.convert.request import drafted
+from edged.tools.convert.split import (
+    RK3588,
+    Precision,
+    describe,
+    find_device,
+    plan,
+    write_onnx_parts,
+)
+from edged.vision.mosaic.packing import Size
 
 TOLERANCE = 1e-3  # of an output's largest value; adding in another order moves it far less
 
@@ -49,7 +54,7 @@ TOLERANCE = 1e-3  # of an output's largest value; adding in another order moves 
     type=click.Path(file_okay=False, path_type=Path),
     help="Write the parts to this folder, as ONNX files. Without it, only the plan is printed.",
 )
-@shared_options.model_dir_option
+@options.model_dir_option
 def command(
     model: str,
     device: str,
@@ -70,7 +75,7 @@ def command(
     graph, manifest = _read(name, model_dir)
     size = size or (manifest.size if manifest else None)
     flow = Dataflow(graph, _shapes(graph, size))
-    parts = planner.plan(flow, target, precision)
+    parts = plan(flow, target, precision)
     for line in describe(flow, parts, f"{target.name}, in {precision}"):
         click.echo(line)
     if not output:

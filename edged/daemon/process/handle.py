@@ -18,19 +18,22 @@ from typing import Any, ClassVar
 import msgspec
 import psutil
 
-from edged.backoff import Backoff
+from edged.core.backoff import Backoff
+from edged.core.errors import EXIT_TRY_AGAIN, EdgedError
+from edged.core.events import Event
 from edged.daemon import logs
 from edged.daemon.control import Commands, carry_out
 from edged.daemon.plan import Policy
-from edged.daemon.process.heartbeat import BEAT_INTERVAL_S, Heartbeat
 from edged.daemon.process.loop import Loop
 from edged.daemon.process.messages import (
+    BEAT_INTERVAL_S,
     Announce,
     Begin,
     CommandReply,
     CommandRequest,
     FromAnyWorker,
     GaveUp,
+    Heartbeat,
     Hello,
     Keep,
     Notice,
@@ -41,9 +44,7 @@ from edged.daemon.process.messages import (
 )
 from edged.daemon.process.zygote import Zygote
 from edged.daemon.roles import ROLES
-from edged.errors import EXIT_TRY_AGAIN, EdgedError
-from edged.graph.events import Event
-from edged.transport.channel import Channel, ChannelClosedError
+from edged.runtime.channel import Channel, ChannelClosedError
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ import sys
 import cv2
 import setproctitle
 
+from edged.core.errors import EXIT_ERROR, EXIT_TRY_AGAIN, EdgedError, describe_error
 from edged.daemon import logs
 from edged.daemon.process.messages import Begin, GaveUp, Hello, ToAnyWorker
 from edged.daemon.process.session import StopRequestedError, WorkerSession
 from edged.daemon.roles import Role
-from edged.errors import EXIT_ERROR, EXIT_TRY_AGAIN, EdgedError, describe_error
-from edged.transport.channel import Channel, ChannelClosedError
+from edged.runtime.channel import Channel, ChannelClosedError
 
 log = logging.getLogger(__name__)
 

@@ -13,19 +13,28 @@ from typing import Any
 
 import numpy as np
 
-from edged import linux
+from edged.core import linux
+from edged.core.errors import EdgedError, describe_error
+from edged.core.picture import Picture, picture_bytes
+from edged.core.stage import StageContext
 from edged.daemon import logs
-from edged.daemon.process.heartbeat import HeartbeatSender
-from edged.daemon.process.messages import Announce, Begin, Configure, Keep, Ready, Show, Stop, Warn
-from edged.errors import EdgedError, describe_error
-from edged.graph.liaison import Liaison
-from edged.graph.picture import Picture, picture_bytes
-from edged.transport import codec
-from edged.transport.channel import Channel
-from edged.transport.ring import Ring, RingLayout
+from edged.daemon.process.messages import (
+    Announce,
+    Begin,
+    Configure,
+    HeartbeatSender,
+    Keep,
+    Ready,
+    Show,
+    Stop,
+    Warn,
+)
+from edged.runtime import codec
+from edged.runtime.channel import Channel
+from edged.runtime.ring import Ring, RingLayout
 
 
-class WorkerContext(Liaison):
+class WorkerContext(StageContext):
     def __init__(
         self, begin: Begin, send: Callable[[object], None], heartbeat: HeartbeatSender
     ) -> None:
@@ -62,7 +71,7 @@ class StopRequestedError(Exception):
 class WorkerSession:
     def __init__(self, channel: Channel[object], begin: Begin, unread: list[object]) -> None:
         self.heartbeat = HeartbeatSender(begin.heartbeat_address, begin.token, begin.frame_timeout)
-        self.liaison = WorkerContext(begin, self.send, self.heartbeat)
+        self.context = WorkerContext(begin, self.send, self.heartbeat)
         self.fileno = channel.fileno
         self.take_descriptor = channel.take_descriptor
         self._channel = channel

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import signal
 import time
 from collections.abc import Callable
 
-from edged.daemon import descriptors
+import psutil
+
+from edged.core.errors import EdgedError
 from edged.daemon.plan import Plan
 from edged.daemon.process.handle import (
     DaemonCallbacks,
@@ -17,8 +20,8 @@ from edged.daemon.process.handle import (
     WorkerServices,
     WorkerState,
 )
-from edged.daemon.process.heartbeat import HeartbeatListener
 from edged.daemon.process.loop import Loop
+from edged.daemon.process.messages import HeartbeatListener
 from edged.daemon.process.zygote import Zygote
 
 CHECK_INTERVAL_S = 0.5
@@ -27,6 +30,10 @@ PAUSE_S = 3.0
 # A fork takes milliseconds, but a new zygote must first import its libraries from cold storage.
 FORK_TIMEOUT_S = 5.0
 ZYGOTE_START_TIMEOUT_S = 120.0
+
+WANTED = 8192
+PER_CAMERA = 8  # its ring and that ring's map, its workers' channels and heartbeats, its clips
+SPARE = 24  # for commands, restarts, and frames on their way to the page
 
 
 class Workers:
@@ -38,7 +45,7 @@ class Workers:
         *,
         deadlines: bool,
     ) -> None:
-        descriptors.allow_many()
+        allow_many()
         self.on_pause: Callable[[float], None] = lambda _: None
         self.handles: list[WorkerHandle] = []
         self.loop = Loop()
@@ -130,3 +137,22 @@ class Workers:
                     if handle.pid == pid:
                         handle.reaped(os.waitstatus_to_exitcode(status))
         self._next_due = 0.0
+
+
+# Room for open files. zmq aborts the process if it has none left to accept a connection with.
+
+
+def allow_many() -> None:
+    """A service may start with room for only 1024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED)), hard))
+
+
+def require_room(cameras: int) -> None:
+    """For this many more cameras."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if cameras and (needed := psutil.Process().num_fds() + cameras * PER_CAMERA + SPARE) > limit:
+        raise EdgedError(
+            f"these cameras need about {needed} open files, and the limit is {limit}. "
+            "Raise LimitNOFILE or `ulimit -n`, and restart."
+        )

@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 import setproctitle
 
-from edged import linux
+from edged.core import linux
 from edged.daemon.plan import Plan
 from edged.daemon.roles import ROLES
 from edged.models.memory import estimate_bytes

@@ -9,15 +9,13 @@ from collections.abc import Iterable
 
 import msgspec
 
-from edged import linux
-from edged.daemon.finished import Finished
+from edged.core import linux
+from edged.core.events import Event
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.plan import Plan, Policy
 from edged.daemon.process.handle import WorkerHandle, WorkerServices
-from edged.graph.events import Event
-from edged.vision.activity import Activity
-from edged.vision.detections import Detections
-from edged.vision.still import Still
-from edged.vision.tracks import Tracks
+from edged.vision.results import Activity, Detections
+from edged.vision.tracks import Still, Tracks
 
 TRAIL_FRAMES = 50
 TRAIL_S = 5.0
@@ -29,7 +27,7 @@ class Stills:
     def __init__(self) -> None:
         self._recent: dict[str, deque[bytes]] = {}
 
-    def note(self, frame: Finished) -> None:
+    def note(self, frame: FinishedFrame) -> None:
         if (tracks := frame.encoded(Tracks)) is not None:
             camera = frame.ref.camera
             if camera not in self._recent:
@@ -39,7 +37,7 @@ class Stills:
     def keep_only(self, cameras: Iterable[str]) -> None:
         self._recent = {name: self._recent[name] for name in cameras if name in self._recent}
 
-    def describe(self, frame: Finished) -> Still:
+    def describe(self, frame: FinishedFrame) -> Still:
         ref = frame.ref
         tracks, activity = frame.result(Tracks), frame.result(Activity)
         detections = frame.result(Detections)
@@ -67,7 +65,7 @@ class Stills:
         return trails
 
 
-def copy_pixels(frame: Finished) -> int:
+def copy_pixels(frame: FinishedFrame) -> int:
     """A descriptor of fresh memory with the frame's picture. The caller closes it."""
     pixels = frame.pixels
     with contextlib.ExitStack() as on_error:
@@ -96,7 +94,7 @@ class AuxiliaryHandle(WorkerHandle):
     def on_event(self, event: Event) -> None:
         """Any event, as it is raised. If a frame decided it, that frame follows in `on_frame`."""
 
-    def on_frame(self, frame: Finished, stills: Stills) -> None:
+    def on_frame(self, frame: FinishedFrame, stills: Stills) -> None:
         """Each finished frame, after its events have gone to the publisher. Be quick."""
 
     def follow(self, plan: Plan) -> None:

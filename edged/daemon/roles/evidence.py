@@ -12,16 +12,15 @@ from pathlib import Path
 
 from edged.config.schema import Config
 from edged.config.secrets import secrets_of
-from edged.daemon.finished import Finished
+from edged.core.events import Event, moment_of
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerServices, WorkerState
 from edged.daemon.process.messages import Configure, WorkerMessage
 from edged.daemon.roles.auxiliary import AuxiliaryHandle, Stills, copy_pixels
 from edged.daemon.roles.ingest import AttachPackets, PacketMemory
 from edged.evidence import FOLDER
-from edged.graph.events import Event
-from edged.outputs.payload import moment_of
-from edged.vision.still import Still
+from edged.vision.tracks import Still
 
 
 class EvidenceSetup(WorkerMessage):
@@ -68,7 +67,7 @@ TRIES_WITH_PICTURE, TRIES = 2, 4
 class _FrameCopy:
     """A frame's pixels, which go with the last event that needs them."""
 
-    def __init__(self, frame: Finished, stills: Stills) -> None:
+    def __init__(self, frame: FinishedFrame, stills: Stills) -> None:
         self.still = stills.describe(frame)
         self.size = len(frame.pixels)
         self.descriptor = copy_pixels(frame)
@@ -124,7 +123,7 @@ class EvidenceHandle(AuxiliaryHandle):
         elif settings.history:
             self._ready.append(_PendingEvent(event, moment))
 
-    def on_frame(self, frame: Finished, stills: Stills) -> None:
+    def on_frame(self, frame: FinishedFrame, stills: Stills) -> None:
         ref = frame.ref
         kept = self._kept.pop(ref.camera, {})
         self._give_pictures(frame, stills, kept)
@@ -136,7 +135,7 @@ class EvidenceHandle(AuxiliaryHandle):
                 kept[round(ref.time, 3)] = copy
 
     def _give_pictures(
-        self, frame: Finished, stills: Stills, kept: dict[float, _FrameCopy]
+        self, frame: FinishedFrame, stills: Stills, kept: dict[float, _FrameCopy]
     ) -> None:
         ref = frame.ref
         if not (ref.has_pixels and (waiting := self._awaiting_frame.pop(ref.camera, None))):
@@ -199,7 +198,7 @@ class EvidenceHandle(AuxiliaryHandle):
         sizes = [copy.size for copy in self._copies]
         return len(sizes) >= share * MAX_COPIES or sum(sizes) >= share * MAX_COPIED_BYTES
 
-    def _copy(self, frame: Finished, stills: Stills) -> _FrameCopy | None:
+    def _copy(self, frame: FinishedFrame, stills: Stills) -> _FrameCopy | None:
         camera = frame.ref.camera
         if self._is_full() and any(copy.still.camera == camera for copy in self._copies):
             return None

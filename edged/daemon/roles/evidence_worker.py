@@ -7,8 +7,8 @@ import os
 import time
 from pathlib import Path
 
-from edged import linux
 from edged.config.schema import Config
+from edged.core import linux
 from edged.daemon.process.messages import Configure
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.evidence import (
@@ -50,9 +50,9 @@ class _EvidenceWorker:
     def __init__(self, session: WorkerSession, setup: EvidenceSetup) -> None:
         self._session = session
         self._config = setup.config
-        self._archive = Archive(Path(setup.state_dir), setup.config, session.liaison)
+        self._archive = Archive(Path(setup.state_dir), setup.config, session.context)
         self._worked = False
-        self.clips = Clips(self._archive, setup.config, session.liaison)
+        self.clips = Clips(self._archive, setup.config, session.context)
         self.upkeep_at = time.monotonic() + BUSY_UPKEEP_S  # after the event that it was begun for
         session.heartbeat.statistics = self._archive.statistics
 

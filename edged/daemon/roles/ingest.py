@@ -6,21 +6,48 @@ import logging
 import os
 import time
 import weakref
+from collections import deque
+from statistics import median_low
 
-from edged import linux
 from edged.config.camera import Camera
 from edged.config.secrets import secrets_of
+from edged.core import linux
+from edged.core.frame import Attention
 from edged.daemon import logs
-from edged.daemon.overload import Overload
+from edged.daemon.budget import Pool
 from edged.daemon.plan import Plan
-from edged.daemon.pool import Pool
 from edged.daemon.process.handle import WorkerHandle, WorkerServices, WorkerState
 from edged.daemon.process.messages import WorkerMessage
-from edged.graph.frame import Attention
+from edged.runtime.camera_queue import CameraQueue
 from edged.runtime.dispatcher import Dispatcher
-from edged.runtime.lane import Lane
-from edged.runtime.tickets import Stamp
-from edged.transport.ring import RingLayout
+from edged.runtime.messages import FrameRef
+from edged.runtime.ring import RingLayout
+
+WINDOW_S = 2.0
+WINDOW_FRAMES = 10
+WINDOWS = 9
+"""Their median counts, so the few seconds in which a worker is replaced do not."""
+ENOUGH_WINDOWS = 5
+
+
+class Overload:
+    """The share of a camera's frames that it keeps on dropping."""
+
+    def __init__(self, done: int, dropped: int, now: float) -> None:
+        self._shares: deque[float] = deque(maxlen=WINDOWS)
+        self._window_began = done, dropped, now
+
+    @property
+    def share(self) -> float:
+        return median_low(self._shares) if len(self._shares) >= ENOUGH_WINDOWS else 0.0
+
+    def update(self, done: int, dropped: int, now: float) -> None:
+        """The counts are totals."""
+        done_before, dropped_before, began_at = self._window_began
+        frames = done - done_before + dropped - dropped_before
+        if frames >= WINDOW_FRAMES and now - began_at >= WINDOW_S:
+            self._shares.append((dropped - dropped_before) / frames)
+            self._window_began = done, dropped, now
 
 
 class IngestSetup(WorkerMessage):
@@ -84,10 +111,15 @@ log = logging.getLogger(__name__)
 class IngestHandle(WorkerHandle):
     role = "ingest"
     to_worker = IngestSetup | LendSlot | AttachPackets | DetachPackets
-    from_worker = Stamp | Dropped | LinkChanged | SourceEnded
+    from_worker = FrameRef | Dropped | LinkChanged | SourceEnded
 
     def __init__(
-        self, queue: Lane, plan: Plan, dispatcher: Dispatcher, pool: Pool, services: WorkerServices
+        self,
+        queue: CameraQueue,
+        plan: Plan,
+        dispatcher: Dispatcher,
+        pool: Pool,
+        services: WorkerServices,
     ) -> None:
         super().__init__(f"ingest.{queue.name}", "ingest", plan.policies["ingest"], services)
         self.queue = queue
@@ -139,7 +171,7 @@ class IngestHandle(WorkerHandle):
             return
         record, now = self.queue.record, time.monotonic()
         match message:
-            case Stamp():
+            case FrameRef():
                 self.seen_at = now
                 self._dispatcher.arrive(message, now)
             case Dropped(reason, was_frame=True):

@@ -7,7 +7,19 @@ import math
 import time
 from pathlib import Path
 
-from edged.config.decoder import SOFTWARE
+from edged.config.camera import SOFTWARE
+from edged.core.errors import SourceError
+from edged.core.source import (
+    Busy,
+    Capture,
+    DecoderChanged,
+    Discarded,
+    LinkState,
+    Pause,
+    Source,
+    SourceItem,
+)
+from edged.core.stage import StageContext
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.ingest import (
     AttachPackets,
@@ -18,11 +30,8 @@ from edged.daemon.roles.ingest import (
     LinkChanged,
     SourceEnded,
 )
-from edged.errors import SourceError
-from edged.graph.liaison import Liaison
-from edged.graph.source import Busy, Capture, Decoding, Discarded, Link, Pause, Source, SourceItem
-from edged.runtime.tickets import Stamp
-from edged.stages.ingest import Ingest
+from edged.runtime.messages import FrameRef
+from edged.video.ingest import Ingest
 from edged.video.packet_ring import PacketRing, RingWriter
 from edged.video.pins import Pins
 
@@ -30,28 +39,28 @@ REASON = "certificate_changed"
 
 
 class CertificateWatch:
-    def __init__(self, liaison: Liaison, camera: str, state_dir: str | None) -> None:
-        self.pins = Pins(Path(state_dir) if state_dir else None, liaison.kept, liaison.keep)
-        self._liaison = liaison
+    def __init__(self, context: StageContext, camera: str, state_dir: str | None) -> None:
+        self.pins = Pins(Path(state_dir) if state_dir else None, context.kept, context.keep)
+        self._context = context
         self._camera = camera
         self._refused = False
 
-    def follow(self, link: Link) -> None:
+    def follow(self, link: LinkState) -> None:
         """One fault until it connects again, however many certificates are shown meanwhile."""
         camera = self._camera
         if link.distrusted and not self._refused:
             self._refused = True
             message = f"camera {camera}: {link.detail}"
-            self._liaison.announce("fault", message, camera, reason=REASON)
+            self._context.announce("fault", message, camera, reason=REASON)
         elif link.state == "online" and self._refused:
             self._refused = False
             message = f"camera {camera} shows an accepted certificate again"
-            self._liaison.announce("recovered", message, camera, reason=REASON)
+            self._context.announce("recovered", message, camera, reason=REASON)
 
 
 def run(session: WorkerSession, setup: IngestSetup) -> None:
     packets = RingWriter()
-    certificates = CertificateWatch(session.liaison, setup.name, setup.state_dir)
+    certificates = CertificateWatch(session.context, setup.name, setup.state_dir)
     source = Ingest(
         setup.camera,
         live=setup.live,
@@ -66,7 +75,7 @@ def run(session: WorkerSession, setup: IngestSetup) -> None:
         with contextlib.closing(source.read()) as items:
             for item in items:
                 admission.handle(item)
-                if isinstance(item, Link):
+                if isinstance(item, LinkState):
                     certificates.follow(item)
     except SourceError as error:
         session.send(SourceEnded(str(error)))
@@ -86,7 +95,7 @@ class _Admission:
         self._slots: list[int] = []
         self._had_slot = False  # the first is on its way; waiting for it is no overload
         self._decoder_problem = ""
-        session.liaison.show("decoder", SOFTWARE)
+        session.context.show("decoder", SOFTWARE)
 
     def handle(self, item: SourceItem) -> None:
         match item:
@@ -100,21 +109,21 @@ class _Admission:
                     self._listen(left)
             case Discarded(reason, was_frame):
                 self._session.send(Dropped(reason, was_frame))
-            case Link(state, detail):
+            case LinkState(state, detail):
                 self._session.send(LinkChanged(state, detail))
-            case Decoding(decoder, problem):
+            case DecoderChanged(decoder, problem):
                 self._report_decoder(decoder, problem)
 
     def _report_decoder(self, decoder: str, problem: str) -> None:
         """One fault for each fall, however many later attempts fail."""
-        liaison, name = self._session.liaison, self._setup.name
+        context, name = self._session.context, self._setup.name
         message = f"camera {name} is decoded in software: {problem}" if problem else None
-        liaison.show("decoder", decoder)
-        liaison.warn("decoder", message)
+        context.show("decoder", decoder)
+        context.warn("decoder", message)
         if message and not self._decoder_problem:
-            liaison.announce("fault", message, name, reason="decoder_failed")
+            context.announce("fault", message, name, reason="decoder_failed")
         elif self._decoder_problem and not message:
-            liaison.announce("recovered", f"camera {name} is decoded by {decoder} again", name)
+            context.announce("recovered", f"camera {name} is decoded by {decoder} again", name)
         self._decoder_problem = problem
 
     def catch_up(self) -> None:
@@ -131,7 +140,7 @@ class _Admission:
         slot = self._slots.pop(0)  # in turn, so that all of the ring is in use from the start
         if capture.fill:
             capture.fill(self._ring.blank_picture(slot, capture.size))
-        self._session.send(Stamp.of(capture, self._setup.name, slot))
+        self._session.send(FrameRef.of(capture, self._setup.name, slot))
 
     def _listen(self, seconds: float) -> bool:
         message = self._session.next_message(seconds)

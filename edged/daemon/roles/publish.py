@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from edged.config.schema import Config
 from edged.config.secrets import secrets_of
+from edged.core.events import Event
 from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerHandle, WorkerServices, WorkerState
 from edged.daemon.process.messages import Configure, WorkerMessage
-from edged.daemon.unsent import Unsent
-from edged.graph.events import Event
+from edged.daemon.unsent import UnsentEvents
 from edged.outputs.destination import EventPicture
 from edged.outputs.pictures import PictureQueue
 
@@ -61,7 +61,7 @@ class PublishHandle(WorkerHandle):
         self,
         plan: Plan,
         state_dir: Path,
-        unsent: Unsent,
+        unsent: UnsentEvents,
         services: WorkerServices,
         on_event: Callable[[Event], None],
     ) -> None:

@@ -7,21 +7,21 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edged.core.events import Event
 from edged.daemon.process.messages import CommandReply, CommandRequest, Configure
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.publish import BatchTaken, PublishBatch, PublishSetup, Receipt
-from edged.graph.events import Event
-from edged.transport.channel import ChannelClosedError
+from edged.runtime.channel import ChannelClosedError
 
 if TYPE_CHECKING:
     from edged.outputs.destination import ArmRequest
-    from edged.stages.publish import Publish
+    from edged.outputs.publisher import Publish
 
 log = logging.getLogger(__name__)
 
 
 def run(session: WorkerSession, setup: PublishSetup) -> None:
-    from edged.stages.publish import Publish  # paho, ssl and sqlite are for this process alone
+    from edged.outputs.publisher import Publish
 
     def obey(command: ArmRequest) -> None:
         _tell(session, CommandRequest(0, "arm", command._asdict()))

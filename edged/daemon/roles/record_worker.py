@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 import time
 
+from edged.core.errors import SourceError
+from edged.core.source import Busy, LinkState, Pause
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.ingest import LinkChanged, SourceEnded
 from edged.daemon.roles.ingest_worker import CertificateWatch
 from edged.daemon.roles.record import RecordSetup
-from edged.errors import SourceError
-from edged.graph.source import Busy, Link, Pause
-from edged.stages.ingest import read_packets
+from edged.video.ingest import read_packets
 from edged.video.packet_ring import PacketRing, RingWriter
 
 
 def run(session: WorkerSession, setup: RecordSetup) -> None:
     writer = RingWriter()
     writer.attach(PacketRing(session.take_descriptor()))
-    certificates = CertificateWatch(session.liaison, setup.camera, setup.state_dir)
+    certificates = CertificateWatch(session.context, setup.camera, setup.state_dir)
     session.ready()
     try:
         for item in read_packets(setup.stream, writer, pins=certificates.pins):
@@ -29,7 +29,7 @@ def run(session: WorkerSession, setup: RecordSetup) -> None:
                     until = time.monotonic() + seconds
                     while (left := until - time.monotonic()) > 0:
                         session.next_message(left)
-                case Link(state, detail):
+                case LinkState(state, detail):
                     session.send(LinkChanged(state, detail))
                     certificates.follow(item)
     except SourceError as error:

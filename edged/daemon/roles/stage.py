@@ -10,15 +10,15 @@ from typing import Any
 from edged.config.schema import Config
 from edged.config.secrets import secrets_of
 from edged.daemon import logs
+from edged.daemon.budget import Pool
 from edged.daemon.plan import Plan
-from edged.daemon.pool import Pool
 from edged.daemon.process.handle import WorkerFault, WorkerHandle, WorkerServices, WorkerState
 from edged.daemon.process.messages import Configure, WorkerMessage
+from edged.runtime.camera_queue import CameraQueue
 from edged.runtime.dispatcher import Dispatcher
-from edged.runtime.lane import Lane
-from edged.runtime.seat import FAILURES_IN_A_ROW, Seat
-from edged.runtime.tickets import Reply, Task
-from edged.transport.ring import RingLayout
+from edged.runtime.messages import Reply, Task
+from edged.runtime.replica import FAILURES_IN_A_ROW, Replica
+from edged.runtime.ring import RingLayout
 
 
 class StageSetup(WorkerMessage):
@@ -57,7 +57,7 @@ class StageHandle(WorkerHandle):
 
     def __init__(
         self,
-        replica: Seat,
+        replica: Replica,
         plan: Plan,
         dispatcher: Dispatcher,
         pool: Pool,
@@ -133,7 +133,7 @@ class StageHandle(WorkerHandle):
         if acts and (breakdown := self.replica.breakdown(queue.name)):
             self._replace(breakdown, queue, now)
 
-    def _replace(self, breakdown: str, queue: Lane, now: float) -> None:
+    def _replace(self, breakdown: str, queue: CameraQueue, now: float) -> None:
         since_last = now - self._broke_down_at
         if self.replica.failures.count < FAILURES_IN_A_ROW and since_last < ONE_CAMERA_RESTART_S:
             return

@@ -6,16 +6,16 @@ import logging
 import sys
 
 from edged.config.secrets import secrets_of
+from edged.core.stage import Stage
 from edged.daemon import logs
 from edged.daemon.plan import build_stage
 from edged.daemon.process.messages import Configure
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.stage import AttachRing, RestoreState, StageSetup
-from edged.daemon.stage_classes import load_stage_class
-from edged.graph.stage import Stage
+from edged.daemon.wiring import load_stage_class
+from edged.runtime.messages import Task
+from edged.runtime.ring import Ring
 from edged.runtime.step import Step
-from edged.runtime.tickets import Task
-from edged.transport.ring import Ring
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def run(session: WorkerSession, setup: StageSetup) -> None:
     sys.path[:] = setup.import_path
     stage = build_stage(load_stage_class(setup.stage, setup.node), setup.options, setup.config)
-    stage.liaison = session.liaison
+    stage.context = session.context
     stage.setup()
     try:
         _serve(

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from edged.config.schema import Config
 from edged.config.secrets import secrets_of
-from edged.daemon.finished import Finished
+from edged.core.events import Event
+from edged.daemon.finished import FinishedFrame
 from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerServices
 from edged.daemon.process.messages import Configure, WorkerMessage
 from edged.daemon.roles.auxiliary import AuxiliaryHandle, Stills, copy_pixels
-from edged.graph.events import Event
-from edged.vision.still import Still
+from edged.vision.tracks import Still
 from edged.web.own_secret import login_link, own_secret
 
 
@@ -80,7 +80,7 @@ class WebHandle(AuxiliaryHandle):
         self._unsent_events.append(event)
         self._send_events()
 
-    def on_frame(self, frame: Finished, stills: Stills) -> None:
+    def on_frame(self, frame: FinishedFrame, stills: Stills) -> None:
         if frame.ref.camera in self._wanted_snapshots and frame.ref.has_pixels:
             with contextlib.suppress(OSError):  # out of memory: the next frame may do
                 descriptor = copy_pixels(frame)

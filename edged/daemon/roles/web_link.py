@@ -12,16 +12,15 @@ from typing import Any
 
 from edged.config.load import LoadedConfig
 from edged.config.secrets import secrets_of
+from edged.core.errors import EdgedError
+from edged.core.events import Event
+from edged.core.picture import Picture
 from edged.daemon import logs
 from edged.daemon.plan import make_plan
-from edged.daemon.process.heartbeat import BEAT_INTERVAL_S
-from edged.daemon.process.messages import CommandReply, CommandRequest, Configure
+from edged.daemon.process.messages import BEAT_INTERVAL_S, CommandReply, CommandRequest, Configure
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.web import NewEvents, Snapshot, WantEvents, WantSnapshot, WebSetup
-from edged.errors import EdgedError
-from edged.graph.events import Event
-from edged.graph.picture import Picture
-from edged.vision.still import Still
+from edged.vision.tracks import Still
 from edged.web.link import NoAnswerError
 from edged.web.server import serve
 

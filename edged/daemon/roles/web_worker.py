@@ -8,12 +8,11 @@ import select
 
 from edged.config.secrets import secrets_of
 from edged.daemon import logs
-from edged.daemon.process.heartbeat import BEAT_INTERVAL_S
-from edged.daemon.process.messages import Configure
+from edged.daemon.process.messages import BEAT_INTERVAL_S, Configure
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.web import WebSetup
 from edged.web.own_secret import login_link
-from edged.web.port import Port
+from edged.web.port import ListeningPort
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ NICENESS = 5  # alarms come first
 def run(session: WorkerSession, setup: WebSetup) -> None:
     os.nice(NICENESS)
     assert setup.config.web
-    port = Port(setup.config.web, session.liaison)  # a reload does not move it
+    port = ListeningPort(setup.config.web, session.context)  # a reload does not move it
     session.ready()
     while (listening := port.open()) is None:
         _follow(session, setup, BEAT_INTERVAL_S)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edged.config.perception import MOTION_DETECTOR, ClassifierConfig
+from edged.config.models import MOTION_DETECTOR, ClassifierConfig
 from edged.config.schema import Config
-from edged.errors import ConfigError, ModelError
+from edged.core.errors import ConfigError, ModelError
 from edged.models.catalogue import RESNET18
 from edged.models.classifying import imagenet
-from edged.models.classifying.head import is_head, read_head
+from edged.models.classifying.trained import is_head, read_head
 from edged.models.description import describe, labels_file, read_labels
 from edged.models.fallback.choices import model_file
 

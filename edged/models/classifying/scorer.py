@@ -7,26 +7,25 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from edged import linux
-from edged.errors import ModelError
-from edged.graph.picture import Pixels
-from edged.inference.backend import Floats, Placement
-from edged.inference.sessions import means_cpu
+from edged.core import linux
+from edged.core.errors import ModelError
+from edged.core.picture import Pixels
+from edged.models.backends.opening import means_cpu
+from edged.models.backends.session import Floats, Placement
 from edged.models.catalogue import RESNET18
 from edged.models.classifying import imagenet
 from edged.models.classifying.assignments import OTHER_CROPS, RESNET18_CROPS, class_names
-from edged.models.classifying.head import FEATURE_COUNT
+from edged.models.classifying.trained import FEATURE_COUNT
 from edged.models.description import describe, labels_file
-from edged.models.manifest import Manifest, manifest_path
+from edged.models.manifest import Manifest, manifest_path, shapes_text
 from edged.models.picture_model import (
     PictureModel,
     closed_on_error,
+    known_picture,
     open_to_examine,
 )
 from edged.models.preparing.entry import Recipe
-from edged.models.preparing.known_picture import known_picture
 from edged.models.preparing.prepared import load_prepared
-from edged.models.shapes import shapes_text
 
 LEAST_PROBABILITY = 1e-12  # keeps the logarithm finite
 SUM_ERROR = 0.01

@@ -7,20 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from edged.config.perception import DetectorConfig
-from edged.errors import ConfigError
-from edged.graph.picture import Pixels
-from edged.inference.backend import Floats, InferenceError, Placement, Session
+from edged.config.models import DetectorConfig
+from edged.core.errors import ConfigError
+from edged.core.picture import Pixels
+from edged.models.backends.session import Floats, InferenceError, Placement, Session
 from edged.models.catalogue import COCO_LABELS, YOLOX_NANO
 from edged.models.description import describe, plain_labels
-from edged.models.detecting.head import Found, Head, Indices
-from edged.models.detecting.recognition import Reading, recognise, require_labels
+from edged.models.detecting.decoder import Found, Indices, OutputDecoder
+from edged.models.detecting.layouts import OutputLayout, recognise, require_labels
 from edged.models.detecting.tables import YoloxTable
-from edged.models.manifest import Manifest
+from edged.models.manifest import Manifest, Size
 from edged.models.picture_model import PictureModel, closed_on_error, open_to_examine
 from edged.models.preparing.entry import Recipe
 from edged.models.preparing.prepared import load_prepared
-from edged.models.shapes import Size
 
 USUAL_SIZE = 416, 416  # for a model that takes any, on a backend that needs one
 LARGEST_CANVAS = 640, 576  # a full mosaic beside a sweep, with room wasted in packing
@@ -32,7 +31,11 @@ _NOTHING: Found = np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zero
 
 class Detector:
     def __init__(
-        self, model: PictureModel, head: Head, known: Sequence[str], wanted: Collection[str]
+        self,
+        model: PictureModel,
+        head: OutputDecoder,
+        known: Sequence[str],
+        wanted: Collection[str],
     ) -> None:
         """`known` names each of the model's classes. Only the `wanted` ones are looked for."""
         self._model = model
@@ -126,7 +129,7 @@ def detector_over(
     return Detector(model, head, plain_labels(manifest.labels), labels)
 
 
-def read_detector(model: PictureModel, written: Manifest) -> Reading:
+def read_detector(model: PictureModel, written: Manifest) -> OutputLayout:
     shapes = [output.shape for output in model.known]
     reading = recognise(model.source, written, model.size, shapes, model.known)
     require_labels(model.source, reading.manifest, reading.head.class_count)
@@ -145,7 +148,9 @@ def _classes(model: str, known: Sequence[str], wanted: Collection[str]) -> tuple
     return classes
 
 
-def _can_be_prepared(source: Path, head: Head, manifest: Manifest, model: PictureModel) -> bool:
+def _can_be_prepared(
+    source: Path, head: OutputDecoder, manifest: Manifest, model: PictureModel
+) -> bool:
     """Whether it is an ONNX file as YOLOX's own exporter writes them."""
     (picture,) = model.session.inputs
     fed_as_usual = all(
@@ -182,7 +187,7 @@ def _warmed(detector: Detector) -> Detector:
     return detector
 
 
-def _takes_other_sizes(model: PictureModel, head: Head) -> bool:
+def _takes_other_sizes(model: PictureModel, head: OutputDecoder) -> bool:
     """An input may be declared free in a graph that has one size built in."""
     try:
         model.run(np.zeros((7 * head.stride, 5 * head.stride, 3), np.uint8))

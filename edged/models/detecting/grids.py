@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edged.inference.backend import Floats
-from edged.models.detecting.head import (
+from edged.models.backends.session import Floats
+from edged.models.detecting.decoder import (
     ULTRALYTICS,
     Found,
-    Head,
     Indices,
+    OutputDecoder,
     are_scores,
     corners,
     strong,
     yolox_boxes,
 )
-from edged.models.shapes import Shapes, Size
+from edged.models.manifest import Shapes, Size
 
 STRIDES = 64, 32, 16, 8, 4  # of two that give one grid, the later counts
 BOX_CHANNELS = 64, 68, 4  # four sides, each in 16 or 17 bins or as one distance
@@ -38,7 +38,9 @@ class Level(NamedTuple):
     scores: int
 
 
-def grid_heads(shapes: Shapes, size: Size, anchors: Sequence[Sequence[float]]) -> Iterator[Head]:
+def grid_heads(
+    shapes: Shapes, size: Size, anchors: Sequence[Sequence[float]]
+) -> Iterator[OutputDecoder]:
     """Every reading that the shapes allow. Converters reorder outputs, so any order will do."""
     if any(len(shape) != 4 for shape in shapes):
         return
@@ -66,7 +68,7 @@ def _by_stride(planar: Shapes, size: Size) -> dict[int, list[int]]:
 
 def _joint_heads(
     levels: list[Level], channels: int, channels_last: bool, anchors: Sequence[Sequence[float]]
-) -> Iterator[Head]:
+) -> Iterator[OutputDecoder]:
     if channels > 5:
         yield YoloxGrids(levels, channels - 5, channels_last)
     anchors = anchors or YOLOV5_ANCHORS
@@ -77,7 +79,7 @@ def _joint_heads(
 
 def _separate_heads(
     by_stride: dict[int, list[int]], channels: list[int], channels_last: bool
-) -> Iterator[Head]:
+) -> Iterator[OutputDecoder]:
     """A stride has boxes and scores, and perhaps the sum of its scores, which is not needed."""
     for box_channels in BOX_CHANNELS:
         levels = []
@@ -91,7 +93,7 @@ def _separate_heads(
             yield DistanceGrids(levels, class_count, channels_last, box_channels)
 
 
-class _Grids(Head):
+class _Grids(OutputDecoder):
     class_count: int
 
     def __init__(self, levels: Sequence[Level], class_count: int, channels_last: bool) -> None:

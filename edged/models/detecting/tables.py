@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edged.inference.backend import Floats
-from edged.models.detecting.head import (
+from edged.models.backends.session import Floats
+from edged.models.detecting.decoder import (
     ULTRALYTICS,
     Found,
-    Head,
     Indices,
+    OutputDecoder,
     are_scores,
     corners,
     strong,
     yolox_boxes,
 )
-from edged.models.shapes import Shapes, Size
+from edged.models.manifest import Shapes, Size
 
 STRIDES = 8, 16, 32
 OTHER_STRIDES = (8, 16, 32, 64), (4, 8, 16, 32), (16, 32)  # the P6, P2 and tiny variants
@@ -32,7 +32,7 @@ def cell_count(width: int, height: int, strides: Sequence[int] = STRIDES) -> int
     return sum(-(-width // stride) * -(-height // stride) for stride in strides)
 
 
-def table_heads(shapes: Shapes, size: Size) -> Iterator[Head]:
+def table_heads(shapes: Shapes, size: Size) -> Iterator[OutputDecoder]:
     """Every reading that the shapes allow."""
     # Older YOLOv5 exports add their raw grids, and some converters add sides of 1.
     if any(len(shape) != 5 for shape in shapes[1:]):
@@ -50,7 +50,9 @@ def table_heads(shapes: Shapes, size: Size) -> Iterator[Head]:
         yield Ranked(sides[0])
 
 
-def _heads_for_cells(entries: int, fields: int, transposed: bool, size: Size) -> Iterator[Head]:
+def _heads_for_cells(
+    entries: int, fields: int, transposed: bool, size: Size
+) -> Iterator[OutputDecoder]:
     for strides in (STRIDES, *OTHER_STRIDES):
         cells = cell_count(*size, strides)
         kinds: list[type[_Table]] = []
@@ -65,7 +67,7 @@ def _heads_for_cells(entries: int, fields: int, transposed: bool, size: Size) ->
                 yield kind(fields - kind.first_class, transposed, max(strides))
 
 
-class _Table(Head):
+class _Table(OutputDecoder):
     """An entry for each cell: a box's centre and sides, perhaps objectness, and class scores."""
 
     class_count: int
@@ -145,7 +147,7 @@ class Yolov8Table(_Table):
         return self._transposed or (_is_decoded(rows) and not _lacks_objectness(rows))
 
 
-class Ranked(Head):
+class Ranked(OutputDecoder):
     """The best boxes, each as its corners, its score and its class."""
 
     title = "NMS-free"

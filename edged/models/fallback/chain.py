@@ -1,6 +1,7 @@
 """Runs the best choice that works, falls to the next when it fails, and says so."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,17 +9,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import msgspec
 from msgspec import msgpack
 
-from edged import linux
-from edged.config.backends import CPU
-from edged.errors import ModelError, ModelUnavailableError, PassingError, describe_error
-from edged.graph.frame import Frame
-from edged.graph.liaison import Liaison
-from edged.inference.backend import InferenceError
+from edged.config.models import CPU
+from edged.core import linux
+from edged.core.errors import ModelError, ModelUnavailableError, PassingError, describe_error
+from edged.core.frame import Frame
+from edged.core.stage import StageContext
+from edged.models.backends.session import InferenceError
 from edged.models.fallback.choices import Choice
 from edged.models.fallback.loader import Loaded, Loader, StillLoadingError
-from edged.models.fallback.standing import Standing
+
+MAX_WAIT_SECONDS = 3600.0
+FORGIVE_SECONDS = 600.0  # two lost workers further apart than this are two accidents
 
 log = logging.getLogger(__name__)
 
@@ -30,21 +34,60 @@ MODEL_ERRORS = InferenceError, FloatingPointError
 LOSSES = {"stage_hung": "it stalled", "stage_died": "its process died twice"}
 
 
-class Chain(Generic[Loaded]):
+class FallbackState(msgspec.Struct):
+    """Where a chain stands. The supervisor keeps this, so it outlives a worker that was killed.
+
+    Times are on the monotonic clock, which all processes share.
+    """
+
+    rank: int = 0
+    """The choice that runs, counted from 0."""
+    since: float = 0.0
+    loading: int | None = None
+    """A choice whose device is being opened, and so the likelier cause of a crash."""
+    causes: dict[int, str] = {}
+    """Why each better choice does not run."""
+    wait: float = 0.0
+    retry_at: float = math.inf
+    lost: dict[int, float] = {}
+    """When each choice last lost a worker."""
+
+    def move(self, rank: int, now: float, first_wait: float) -> None:
+        if rank > self.rank:
+            is_relapse = self.rank > 0 or now - self.since < MAX_WAIT_SECONDS
+            self.wait = max(self.wait, first_wait) if is_relapse else first_wait
+            self.retry_at = now + self.wait
+        if rank != self.rank:
+            self.rank, self.since = rank, now
+
+    def postpone(self, now: float) -> None:
+        """Each wait is twice the last, as a try may cost another stall."""
+        self.wait = max(min(2 * self.wait, MAX_WAIT_SECONDS), self.wait)
+        self.retry_at = now + self.wait
+
+    def loses_worker(self, rank: int, now: float) -> bool:
+        """Note the loss, and say whether it is the second in a short time."""
+        before, self.lost[rank] = self.lost.get(rank, -math.inf), now
+        return now - before < FORGIVE_SECONDS
+
+
+class FallbackChain(Generic[Loaded]):
     """Making one loads a choice, or raises if none loads. Only the stage's thread may call it."""
 
     def __init__(
         self,
         choices: list[Choice],
         load: Callable[[Choice], Loaded],
-        liaison: Liaison,
+        context: StageContext,
         retry_interval: float,
     ) -> None:
         self._choices = choices
-        self._loader = Loader(choices, load, liaison)
-        self._liaison = liaison
+        self._loader = Loader(choices, load, context)
+        self._context = context
         self._retry_interval = retry_interval
-        self._state = msgpack.decode(liaison.kept, type=Standing) if liaison.kept else Standing()
+        self._state = (
+            msgpack.decode(context.kept, type=FallbackState) if context.kept else FallbackState()
+        )
         first = self._first_rank()
         ranks = range(len(choices))
         self._loaded = self._descend([*ranks[first:], *ranks[:first]])
@@ -82,9 +125,9 @@ class Chain(Generic[Loaded]):
 
     def _first_rank(self) -> int:
         """A device that stalls is left at once. Any other loss of a worker may be an accident."""
-        state, fault, now = self._state, self._liaison.last_fault, time.monotonic()
+        state, fault, now = self._state, self._context.last_fault, time.monotonic()
         if max(state.rank, state.loading or 0) >= len(self._choices):  # files have gone
-            self._state = Standing()
+            self._state = FallbackState()
             return 0
         suspect = state.rank if state.loading is None else state.loading
         if fault in LOSSES and suspect + 1 < len(self._choices):
@@ -147,10 +190,10 @@ class Chain(Generic[Loaded]):
             if rank >= self._state.rank:
                 role = "The fallback" if rank > self._state.rank else "With the new config,"
                 log.warning("%s", warning := f"{role} {choice} cannot load: {_cause(error)}")
-                self._liaison.warn(str(choice), warning)
+                self._context.warn(str(choice), warning)
             self._show()
             return
-        self._liaison.warn(str(choice), None)
+        self._context.warn(str(choice), None)
         if rank <= self._state.rank:
             self._move_to(rank)
             self._replace(loaded)
@@ -181,26 +224,26 @@ class Chain(Generic[Loaded]):
     def _move_to(self, rank: int) -> None:
         before = self._state.rank
         self._state.move(rank, time.monotonic(), self._retry_interval)
-        self._liaison.keep(msgpack.encode(self._state))
+        self._context.keep(msgpack.encode(self._state))
         self._show()
         names = {"running": str(self.choice), "instead_of": str(self._choices[before])}
         if rank > before:
-            self._liaison.announce("fault", self._report(), reason="fell_back", **names)
+            self._context.announce("fault", self._report(), reason="fell_back", **names)
         elif rank < before:
-            self._liaison.announce("recovered", f"{self.choice} runs now.", **names)
+            self._context.announce("recovered", f"{self.choice} runs now.", **names)
 
     def _note_loading(self, rank: int | None) -> None:
         self._state.loading = rank if rank is not None and self._on_device(rank) else None
-        self._liaison.keep(msgpack.encode(self._state))
+        self._context.keep(msgpack.encode(self._state))
 
     def _on_device(self, rank: int) -> bool:
         return self._choices[rank].placement.backend != CPU
 
     def _show(self) -> None:
-        self._liaison.show("model", Path(self.choice.model).name)
-        self._liaison.show("backend", self.choice.placement.backend)
-        self._liaison.show("fallback", self._state.rank > 0)
-        self._liaison.warn("fallback", self._report() if self._state.rank else None)
+        self._context.show("model", Path(self.choice.model).name)
+        self._context.show("backend", self.choice.placement.backend)
+        self._context.show("fallback", self._state.rank > 0)
+        self._context.warn("fallback", self._report() if self._state.rank else None)
 
     def _report(self) -> str:
         return f"Fell back to {self.choice}. {self._causes(self._state.rank)}"

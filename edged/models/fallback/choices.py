@@ -5,15 +5,24 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from edged.config import backends
-from edged.config.perception import MOTION_DETECTOR, ClassifierConfig, Fallback, ModelConfig
-from edged.errors import ModelError
-from edged.inference import rknn, sessions
-from edged.inference.backend import Placement
-from edged.inference.split import index
+from edged.config.models import (
+    AUTO,
+    BY_SUFFIX,
+    CPU,
+    MOTION_DETECTOR,
+    RKNN,
+    TENSORRT,
+    ClassifierConfig,
+    Fallback,
+    ModelConfig,
+    runs,
+)
+from edged.core.errors import ModelError
+from edged.models.backends import opening, rknn, split
+from edged.models.backends.session import Placement
 from edged.models.catalogue import PUBLISHED
-from edged.models.files.cache import writable_cache
 from edged.models.manifest import read_manifest
+from edged.models.store import writable_cache
 
 _CANVAS = re.compile(r"-(\d+)x(\d+)$")
 
@@ -45,7 +54,7 @@ def choices(section: ModelConfig, model_dir: Path | None, replica: int = 0) -> l
     for step in (first, *section.fallback):
         options = step.backend_options
         for (model, *smaller), backend in _ways(step, section, model_dir):
-            cache = writable_cache() if backend == backends.TENSORRT else None
+            cache = writable_cache() if backend == TENSORRT else None
             placement = Placement(backend, section.threads, replica, options, cache)
             if not any((each.model, each.placement) == (model, placement) for each in found):
                 found.append(Choice(model, placement, step.model, tuple(smaller)))
@@ -65,55 +74,55 @@ def _ways(
 ) -> list[tuple[list[str], str]]:
     """Each is a model's files, largest canvas first, and a backend."""
     if step.model == MOTION_DETECTOR:
-        return [([step.model], backends.CPU)]
+        return [([step.model], CPU)]
     if step.model in PUBLISHED:
         models = _of_published(step, model_dir)
     elif os.path.isdir(step.model):  # noqa: PTH112  (Path's raises for a closed folder)
         models = _in_folder(Path(step.model), section)
     else:
         models = [[step.model]]
-    suited = [files for files in models if backends.runs(step.backend, _suffix(files[0]))]
-    if not suited and step.backend != backends.AUTO:
+    suited = [files for files in models if runs(step.backend, _suffix(files[0]))]
+    if not suited and step.backend != AUTO:
         # Loading this will fail and name what is missing, and the chain can go on.
-        suffix = [each for each in backends.BY_SUFFIX if backends.runs(step.backend, each)][-1]
+        suffix = [each for each in BY_SUFFIX if runs(step.backend, each)][-1]
         folder, name = (model_dir, step.model) if step.model in PUBLISHED else (step.model, "model")
         return [([str(Path(folder or "", name + suffix))], step.backend)]
     ways = [
         (files, backend)
         for files in suited or models
-        for backend in sessions.candidates(step.backend, _suffix(files[0]))
+        for backend in opening.candidates(step.backend, _suffix(files[0]))
     ]
     return [way for way in ways if len(ways) == 1 or _is_expected(way[1])] or ways[:1]
 
 
 def _is_expected(backend: str) -> bool:
     """On a Rockchip board, a model for its NPU is meant to run there, so a fall is reported."""
-    if backend == backends.RKNN and rknn.is_rockchip():
+    if backend == RKNN and rknn.is_rockchip():
         return True
-    return sessions.why_not_installed(backend) is None
+    return opening.why_not_installed(backend) is None
 
 
 def _suffix(model: str) -> str:
     """A built-in model, or a kind of file that edged prepares, runs as ONNX."""
     suffix = Path(model).suffix.lower()
-    if suffix == index.SUFFIX:
-        suffix = index.device_suffix(Path(model))
-    return suffix if suffix in backends.BY_SUFFIX else ".onnx"
+    if suffix == split.SUFFIX:
+        suffix = split.device_suffix(Path(model))
+    return suffix if suffix in BY_SUFFIX else ".onnx"
 
 
 def _of_published(step: Fallback, model_dir: Path | None) -> list[list[str]]:
     """Its conversions in the model folder, where they suit the backend; then itself."""
-    backend = backends.RKNN if step.backend == backends.AUTO else step.backend
+    backend = RKNN if step.backend == AUTO else step.backend
     files = _model_files(model_dir)
     converted = [
         path
         for path in files
         if _CANVAS.sub("", path.stem) == step.model
         and path.suffix.lower() != ".onnx"
-        and backend in backends.BY_SUFFIX[path.suffix.lower()]
+        and backend in BY_SUFFIX[path.suffix.lower()]
     ]
     quantised = Path(model_dir or "", f"{step.model}-int8.onnx")
-    if quantised in files and sessions.means_cpu(step.backend):
+    if quantised in files and opening.means_cpu(step.backend):
         converted.append(quantised)
     return [*_grouped(converted), [step.model]]
 
@@ -140,12 +149,12 @@ def _model_files(folder: Path | None) -> list[Path]:
     except OSError:
         return []
     visible = (path for path in paths if not path.name.startswith("."))
-    return [path for path in visible if path.suffix.lower() in backends.BY_SUFFIX]
+    return [path for path in visible if path.suffix.lower() in BY_SUFFIX]
 
 
 def _grouped(files: list[Path]) -> list[list[str]]:
     """Files whose names differ only in -WIDTHxHEIGHT are one model. The best kind comes first."""
-    kinds = list(backends.BY_SUFFIX)
+    kinds = list(BY_SUFFIX)
     groups: dict[tuple[int, str], list[str]] = {}
     for path in sorted(files, key=_canvas_area, reverse=True):
         key = kinds.index(path.suffix.lower()), _CANVAS.sub("", path.stem)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edged.config.perception import MOTION_DETECTOR, DetectorConfig
+from edged.config.models import MOTION_DETECTOR, DetectorConfig
 from edged.models.detecting.detector import Detector, load_detector
 from edged.models.fallback.choices import Choice
 

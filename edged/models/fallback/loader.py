@@ -8,9 +8,9 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from typing import Generic, Protocol, TypeVar
 
-from edged.config.backends import CPU, RKNN, TFLITE
-from edged.errors import EdgedError
-from edged.graph.liaison import Liaison
+from edged.config.models import CPU, RKNN, TFLITE
+from edged.core.errors import EdgedError
+from edged.core.stage import StageContext
 from edged.models.fallback.choices import Choice
 
 LOAD_SECONDS = 120.0  # the longest that a running stage may wait for a load
@@ -37,11 +37,11 @@ class Loader(Generic[Loaded]):
     """At most one load of each choice is under way, so one that never ends costs one thread."""
 
     def __init__(
-        self, choices: list[Choice], load: Callable[[Choice], Loaded], liaison: Liaison
+        self, choices: list[Choice], load: Callable[[Choice], Loaded], context: StageContext
     ) -> None:
         self.load = load
         self._choices = choices
-        self._liaison = liaison
+        self._context = context
         self._pending: dict[int, Future[Loaded]] = {}
         self._patience = ExitStack()
 
@@ -83,7 +83,7 @@ class Loader(Generic[Loaded]):
             seconds = max(seconds, GPU_OPENING_SECONDS)
         self._patience.close()
         if seconds:
-            self._patience.enter_context(self._liaison.patience(seconds))
+            self._patience.enter_context(self._context.patience(seconds))
 
 
 def _fulfil(future: Future[Loaded], load: Callable[[Choice], Loaded], choice: Choice) -> None:

@@ -14,13 +14,12 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from edged import linux
-from edged.inference.backend import Floats, Placement
-from edged.inference.onnx_runtime import runtime_identity
-from edged.models.files.store import content_digest
+from edged.core import linux
+from edged.models.backends.onnx_runtime import runtime_identity
+from edged.models.backends.session import Floats, Placement
 from edged.models.manifest import Manifest
-from edged.models.picture_model import PictureModel, open_to_examine
-from edged.models.preparing.known_picture import agrees
+from edged.models.picture_model import PictureModel, agrees, open_to_examine
+from edged.models.store import content_digest
 
 FORMAT_VERSION = 6  # raise it whenever a builder's output changes
 CONTENTS = "manifest.json"
@@ -43,7 +42,7 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Built:
+class PreparedModel:
     """A model that reads pixels, and what it must make of the known picture of `size`."""
 
     model: bytes
@@ -52,7 +51,7 @@ class Built:
     tolerance: float
 
 
-class Contents(msgspec.Struct):
+class EntryIndex(msgspec.Struct):
     version: int
     size: tuple[int, int]
     tolerance: float
@@ -61,7 +60,7 @@ class Contents(msgspec.Struct):
 
 def open_entry(entry: Path, placement: Placement) -> PictureModel:
     """Load it on the CPU. Raises if the entry is damaged."""
-    contents = msgspec.json.decode((entry / CONTENTS).read_bytes(), type=Contents)
+    contents = msgspec.json.decode((entry / CONTENTS).read_bytes(), type=EntryIndex)
     if _checksums(entry) != contents.checksums:
         raise ValueError("its files have changed")
     model = open_to_examine(entry / MODEL, READS_PIXELS, placement, contents.size)
@@ -78,14 +77,14 @@ def entry_name(recipe: Recipe, source: Path) -> Path:
     return Path("prepared", f"{recipe.family}-{hashlib.sha256(identity).hexdigest()[:20]}")
 
 
-def write_entry(built: Built, entry: Path) -> None:
+def write_entry(built: PreparedModel, entry: Path) -> None:
     draft = entry.with_name(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     try:
         draft.mkdir(parents=True)
         (draft / MODEL).write_bytes(built.model)
         np.save(draft / EXPECTED, built.expected)
-        contents = Contents(FORMAT_VERSION, built.size, built.tolerance, _checksums(draft))
+        contents = EntryIndex(FORMAT_VERSION, built.size, built.tolerance, _checksums(draft))
         (draft / CONTENTS).write_bytes(msgspec.json.encode(contents))
         shutil.rmtree(entry, ignore_errors=True)
         draft.rename(entry)

@@ -7,7 +7,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from edged.errors import ModelError
+from edged.core.errors import ModelError
 
 PIXELS = "edged/pixels"
 
@@ -30,7 +30,7 @@ def attributes(node: NodeProto) -> dict[str, Any]:
     return {item.name: helper.get_attribute_value(item) for item in node.attribute}
 
 
-class Graph:
+class OnnxGraph:
     """An editable copy of a model with one input. Nodes that nothing needs fall away at the end."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
@@ -47,7 +47,7 @@ class Graph:
         self._names = 0
 
     @classmethod
-    def empty(cls) -> "Graph":
+    def empty(cls) -> "OnnxGraph":
         return cls(onnx.ModelProto(ir_version=7, opset_import=[helper.make_opsetid("", 13)]))
 
     @property

@@ -1,17 +1,96 @@
-"""Where and as whom to connect."""
+"""Where and as whom to connect, and why that failed, in an installer's words."""
 
 from __future__ import annotations
 
 import ssl
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
-from edged.config.mqtt import Mqtt
-from edged.outputs.mqtt.tls import tls_context
+from paho.mqtt.reasoncodes import ReasonCode
+
+from edged.config.outputs import Mqtt, Tls
+from edged.core.errors import ConfigError
+from edged.outputs.destination import check_readable, explain_network, trusting
 from edged.outputs.mqtt.topics import Topics, level
+
+_LOGIN_REFUSALS = ("Bad user name or password", "Not authorized")
+
+
+# TLS to the broker, with each failure in an installer's words.
+
+
+def tls_context(settings: bool | Tls) -> ssl.SSLContext | None:
+    """Always checks the broker's certificate and its name."""
+    if not isinstance(settings, Tls):
+        return ssl.create_default_context() if settings else None
+    context = trusting("mqtt.tls.ca", settings.ca)
+    check_readable("mqtt.tls.cert", settings.cert)
+    check_readable("mqtt.tls.key", settings.key)
+    if settings.cert is not None:
+        _load_identity(context, settings.cert, settings.key)
+    return context
+
+
+def explain_tls(error: ssl.SSLError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({error.verify_message.rstrip('.')}); "
+            "check mqtt.tls.ca, mqtt.host and this machine's clock"
+        )
+    reason = (error.reason or "closed by the broker").replace("_", " ").lower()
+    return (
+        f"the TLS handshake failed ({reason}); "
+        "check that this port speaks TLS, and whether it wants a client certificate"
+    )
+
+
+def _load_identity(context: ssl.SSLContext, cert: str, key: str | None) -> None:
+    def refuse_passphrase() -> NoReturn:
+        # OpenSSL would otherwise wait for someone to type it.
+        raise ConfigError(f"mqtt.tls.key: {key or cert} has a passphrase; use a key without one")
+
+    try:
+        context.load_cert_chain(cert, key, password=refuse_passphrase)
+    except ssl.SSLError:
+        raise ConfigError(
+            f"mqtt.tls: {cert} and {key or 'the key in it'} "
+            "are not a PEM certificate and the key that belongs to it"
+        ) from None
+
+
+class BrokerError(Exception):
+    """Why a connection to the broker failed, in an installer's words.
+
+    Why a connection failed or ended, in plain words.
+    """
+
+
+def explain_dialling(error: Exception, *, tls: bool) -> str:
+    if isinstance(error, ssl.SSLError):
+        return explain_tls(error)
+    if isinstance(error, ConnectionError) and not isinstance(error, ConnectionRefusedError) and tls:
+        return "it hung up during the TLS handshake; check that this port speaks TLS"
+    return explain_network(error)
+
+
+def explain_refusal(reason: ReasonCode) -> str:
+    if str(reason) in _LOGIN_REFUSALS:
+        return "it refused the login; check mqtt.username and mqtt.password"
+    return f"it refused the connection: {str(reason).lower()}"
+
+
+def explain_closing(*, logged_in: bool, tls: bool) -> str:
+    if logged_in:
+        return "it closed the connection"
+    if tls:
+        return "it hung up before the login; check the client certificate, mqtt.tls.cert"
+    return "it hung up before the login; check that this port speaks MQTT without TLS"
 
 
 @dataclass(frozen=True)
 class Account:
+    """Where and as whom to connect."""
+
     settings: Mqtt
     client_id: str
     tls: ssl.SSLContext | None

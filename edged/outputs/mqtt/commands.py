@@ -10,10 +10,10 @@ import msgspec
 
 from edged.config.scalars import SWITCHES
 from edged.config.schema import MAX_EXIT_DELAY_S
-from edged.outputs.background import Background
 from edged.outputs.destination import ArmRequest
-from edged.outputs.mqtt.standing import Message, Standing, Subscription
+from edged.outputs.mqtt.session import Message, SessionState, Subscription
 from edged.outputs.mqtt.topics import Topics
+from edged.outputs.thread import WatchedThread
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +58,9 @@ class Commands:
         self._stopping = False
         self._complaints = 0
         self._complaints_since = 0.0
-        self._thread: Background | None = None
+        self._thread: WatchedThread | None = None
 
-    def listen(self, session: Standing) -> None:
+    def listen(self, session: SessionState) -> None:
         subscription = Subscription(self._heard, retain_as_published=True)
         session.subscriptions |= dict.fromkeys(self._topics.commands, subscription)
 
@@ -89,7 +89,7 @@ class Commands:
             self._waiting[command.camera] = command
             self._changed.notify()
         if self._thread is None:
-            thread = Background("commands", self._run)
+            thread = WatchedThread("commands", self._run)
             thread.start()
             self._thread = thread
 

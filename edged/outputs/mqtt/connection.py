@@ -5,13 +5,16 @@ waits inside paho or outlives the connection there, and the outbox alone decides
 Any thread may call `send`; everything else belongs to the thread that calls `step`.
 """
 
+from __future__ import annotations
+
 import logging
 import select
 import socket
 import ssl
+import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -20,18 +23,23 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from edged.outputs.mqtt.abilities import Abilities
-from edged.outputs.mqtt.account import Account
-from edged.outputs.mqtt.failures import (
+from edged.outputs.mqtt.account import (
+    Account,
     BrokerError,
     explain_closing,
     explain_dialling,
     explain_refusal,
 )
-from edged.outputs.mqtt.retained import CLEARED
-from edged.outputs.mqtt.standing import Message, Standing, Subscription
+from edged.outputs.mqtt.session import CLEARED, Message, SessionState, Subscription
 from edged.outputs.mqtt.topics import OFFLINE
-from edged.outputs.mqtt.unanswered import Unanswered
+
+MAX_UNACKNOWLEDGED = 20
+LARGEST_PACKET = 2**28
+
+PATIENCE = 10.0
+"""Seconds. A broker may discard a message without a word, and keep the connection."""
+MAX_OVERDUE = 200
+"""paho holds each until the connection ends."""
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +56,84 @@ PROTOCOLS = (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311)
 """5 comes first: with 3.1.1 a broker acknowledges even the messages that it refuses."""
 
 
+class BrokerLimits(NamedTuple):
+    """What a broker can do. One that speaks MQTT 5 says so when it is asked for a connection."""
+
+    retain: bool = True
+    qos: int = 1
+    window: int = MAX_UNACKNOWLEDGED
+    largest_packet: int = LARGEST_PACKET
+
+    def after_refusal(self, reason: str) -> BrokerLimits:
+        """The last will asks for both, and a broker that lacks either refuses the connection."""
+        if reason == "Retain not supported":
+            return self._replace(retain=False)
+        return self._replace(qos=0) if reason == "QoS not supported" else self
+
+    def as_declared(self, properties: Any) -> BrokerLimits:
+        return BrokerLimits(
+            retain=self.retain and bool(getattr(properties, "RetainAvailable", True)),
+            qos=min(self.qos, getattr(properties, "MaximumQoS", 1)),
+            window=min(self.window, getattr(properties, "ReceiveMaximum", self.window)),
+            largest_packet=getattr(properties, "MaximumPacketSize", LARGEST_PACKET),
+        )
+
+    @property
+    def lacks(self) -> str:
+        """In words; empty for a broker with all that edged uses."""
+        wanted = {"retained messages": self.retain, "QoS 1": self.qos}
+        return " and ".join(name for name, offered in wanted.items() if not offered)
+
+
+class InFlight:
+    """The messages of one connection that the broker has yet to acknowledge."""
+
+    def __init__(self) -> None:
+        self._awaited: dict[int, tuple[float, Message]] = {}
+        self._overdue: dict[int, Message] = {}
+        self._doubted_since: float | None = None
+
+    def __len__(self) -> int:
+        """Those that are overdue no longer count, or they would stop all others for good."""
+        return len(self._awaited)
+
+    def add(self, number: int, message: Message) -> None:
+        self._awaited[number] = time.monotonic(), message
+
+    def answer(self, number: int) -> Message | None:
+        awaited = self._awaited.pop(number, None)
+        message = awaited[1] if awaited else self._overdue.pop(number, None)
+        if message is not None:
+            self._doubted_since = None
+        return message
+
+    def newly_overdue(self) -> list[Message]:
+        """Raises if what was sent after the first of them has got no answer either."""
+        now, overdue = time.monotonic(), []
+        for number, (sent_at, message) in list(self._awaited.items()):
+            if now - sent_at < PATIENCE:
+                break
+            deaf = self._doubted_since is not None and sent_at >= self._doubted_since
+            if deaf or len(self._overdue) >= MAX_OVERDUE:
+                raise BrokerError("it does not acknowledge messages; check its rules and limits")
+            del self._awaited[number]
+            self._overdue[number] = message
+            overdue.append(message)
+        if overdue and self._doubted_since is None:
+            self._doubted_since = now
+        return overdue
+
+
 class Connection:
     def __init__(
-        self, account: Account, session: Standing, on_answer: Callable[[Message, str | None], None]
+        self,
+        account: Account,
+        session: SessionState,
+        on_answer: Callable[[Message, str | None], None],
     ) -> None:
         """`on_answer` gets each message that the broker answered, and the reason if it refused."""
         self.accepted = False
-        self.abilities = Abilities()
+        self.abilities = BrokerLimits()
         self.unsettled: set[str] = set()
         """Events sent here. The sender removes each when it has dealt with the answer."""
         self.subscribed: dict[str, bool | None] = {}
@@ -63,7 +142,7 @@ class Connection:
         self._sessions = [session]
         self._on_answer = on_answer
         self._queue: deque[Message] = deque()
-        self._unacknowledged = Unanswered()
+        self._unacknowledged = InFlight()
         self._repeated: set[str] = set()
         self._subscribing: dict[int | None, str] = {}
         self._refusal = ""
@@ -116,7 +195,7 @@ class Connection:
             # Or an alarm would wait for the one before it to be acknowledged.
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def adopt(self, session: Standing) -> None:
+    def adopt(self, session: SessionState) -> None:
         if session not in self._sessions:
             session.retained.resend()
             self._sessions.append(session)

@@ -4,17 +4,15 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing
 
-from edged.config.mqtt import Mqtt
-from edged.graph.events import Event
+from edged.config.outputs import Mqtt
+from edged.core.events import Event, encode
 from edged.outputs.destination import DeliveryResult, Destination, EventPicture
-from edged.outputs.home_assistant.discovery import Announcements
-from edged.outputs.mqtt.account import Account
-from edged.outputs.mqtt.failures import BrokerError
+from edged.outputs.home_assistant import Announcements
+from edged.outputs.mqtt.account import Account, BrokerError
+from edged.outputs.mqtt.link import ShortConnection
 from edged.outputs.mqtt.pictures import picture_messages
 from edged.outputs.mqtt.sender import MqttSender
-from edged.outputs.mqtt.standing import Message
-from edged.outputs.mqtt.visit import Visit
-from edged.outputs.payload import encode
+from edged.outputs.mqtt.session import Message
 
 ECHO_SECONDS = 5.0
 
@@ -35,11 +33,11 @@ class MqttDestination(Destination[Mqtt]):
         entity = Announcements(settings, event["node"]).alarm_topic(event["camera"])
         wanted = [messages[0].topic for messages in parts.values()]
         try:
-            with closing(Visit(account, f"listen-{guest}")) as connection:
+            with closing(ShortConnection(account, f"listen-{guest}")) as connection:
                 listener = _Listener(
                     connection, [entity, *wanted] if settings.discovery else wanted
                 )
-                with closing(Visit(account, f"test-{guest}")) as sender:
+                with closing(ShortConnection(account, f"test-{guest}")) as sender:
                     refusals = {what: sender.publish(*part) for what, part in parts.items()}
                 for what, (message, *_) in parts.items():
                     yield listener.judge(what, message, refusals[what])
@@ -59,7 +57,7 @@ class MqttDestination(Destination[Mqtt]):
 class _Listener:
     """Stands in for the receiver."""
 
-    def __init__(self, connection: Visit, topics: list[str]) -> None:
+    def __init__(self, connection: ShortConnection, topics: list[str]) -> None:
         self.heard: dict[str, set[int]] = {}
         self._connection = connection
         connection.subscribe(dict.fromkeys(topics, self._hear))

@@ -1,18 +1,19 @@
 """Stay connected to the broker, for ever, from a thread that never touches the disk."""
 
+from __future__ import annotations
+
 import logging
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from edged.backoff import Backoff, doubling
-from edged.outputs.background import Background
-from edged.outputs.mqtt.account import Account
+from edged.core.backoff import Backoff, doubling
+from edged.outputs.mqtt.account import Account, BrokerError
 from edged.outputs.mqtt.connection import Connection
-from edged.outputs.mqtt.failures import BrokerError
-from edged.outputs.mqtt.standing import Message, Standing
+from edged.outputs.mqtt.session import Message, SessionState, Subscription
+from edged.outputs.thread import WatchedThread
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,11 @@ STEADY_AFTER = 10.0
 SHORT_CONNECTIONS_TO_SUSPECT_A_TWIN = 4
 SHORT_CONNECTIONS_TO_DELAY_EXTRAS = 2
 
+PATIENCE = 20.0
+"""Seconds that the broker gets for each answer."""
 
-class Link:
+
+class BrokerLink:
     def __init__(
         self,
         account: Account,
@@ -41,8 +45,8 @@ class Link:
         self._account = account
         self._on_answer = on_answer
         self._on_change = on_change
-        self.session = Standing()
-        self.extras = Standing()
+        self.session = SessionState()
+        self.extras = SessionState()
         """Discovery and commands. A strict broker hangs up on topics that it does not allow, so
         after a few short connections the alarms get their turn first."""
         self.connection = Connection(account, self.session, self._answered)
@@ -54,7 +58,7 @@ class Link:
         self._retry_now = threading.Event()
         self._wakeup, self._waker = socket.socketpair()
         self._waker.setblocking(False)
-        self._thread = Background("MQTT", self._run)
+        self._thread = WatchedThread("MQTT", self._run)
 
     def start(self) -> None:
         self._thread.start()
@@ -168,3 +172,55 @@ class Link:
         self.failures += 1
         self.connection = Connection(self._account, self.session, self._answered)
         self._on_change()
+
+
+class ShortConnection:
+    """A short connection beside the node's own, driven by the thread that uses it.
+
+    Logged in on return. Every method but `close` may raise BrokerError.
+    """
+
+    def __init__(self, account: Account, purpose: str) -> None:
+        self._session = SessionState()
+        self._refusal: str | None = None
+        self._connection = Connection(account.as_guest(purpose), self._session, self._answered)
+        try:
+            self._connection.log_in(None, give_up=lambda: False)  # the keep-alive ends the wait
+        except BrokerError:
+            self._connection.close()
+            raise
+
+    def publish(self, *messages: Message) -> str | None:
+        """Stops at the first that the broker refuses, and returns its reason."""
+        self._refusal = None
+        for message in messages:
+            self._connection.send(message)
+            self._insist(lambda: self._connection.idle)
+            if self._refusal:
+                break
+        return self._refusal
+
+    def subscribe(self, listeners: Mapping[str, Callable[[Message], None]]) -> bool:
+        """Whether the broker granted all. Messages are heard during `wait`."""
+        for topic_filter, on_message in listeners.items():
+            self._session.subscriptions[topic_filter] = Subscription(on_message)
+        granted = self._connection.subscribed
+        self._insist(lambda: all(granted.get(name) is not None for name in listeners))
+        return all(granted[name] for name in listeners)
+
+    def wait(self, done: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not done() and (left := deadline - time.monotonic()) > 0:
+            self._connection.step(None, left)
+        return done()
+
+    def close(self) -> None:
+        self._connection.say_goodbye()
+        self._connection.close()
+
+    def _insist(self, done: Callable[[], bool]) -> None:
+        if not self.wait(done, PATIENCE):
+            raise BrokerError("it has stopped answering")
+
+    def _answered(self, _message: Message, refusal: str | None) -> None:
+        self._refusal = refusal

@@ -3,16 +3,16 @@
 import logging
 import time
 
+import cv2
+import numpy as np
+
+from edged.core.events import PAYLOAD_VERSION, encode
 from edged.outputs.destination import DeliveryError, EventPicture
-from edged.outputs.mqtt.account import Account
+from edged.outputs.mqtt.account import Account, BrokerError
 from edged.outputs.mqtt.connection import PACKET_OVERHEAD, Connection
-from edged.outputs.mqtt.failures import BrokerError
-from edged.outputs.mqtt.link import Link
-from edged.outputs.mqtt.standing import Message
+from edged.outputs.mqtt.link import BrokerLink, ShortConnection
+from edged.outputs.mqtt.session import Message
 from edged.outputs.mqtt.topics import Topics
-from edged.outputs.mqtt.visit import Visit
-from edged.outputs.payload import PAYLOAD_VERSION, encode
-from edged.outputs.shrinking import shrunk
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,10 @@ HOLD = 0.2
 CLASHES_TO_SHARE = 2
 MAX_JPEG_BYTES = 128_000
 """Hosted brokers, such as AWS IoT, take no more, and do not all say so."""
+
+QUALITY = 70
+SMALLEST_SIDE = 32
+_COMMENT = b"\xff\xfe"
 
 
 def picture_messages(topics: Topics, picture: EventPicture) -> list[Message]:
@@ -37,10 +41,10 @@ def picture_messages(topics: Topics, picture: EventPicture) -> list[Message]:
 class BrokerPictures:
     title = "the MQTT broker"
 
-    def __init__(self, account: Account, link: Link) -> None:
+    def __init__(self, account: Account, link: BrokerLink) -> None:
         self._account = account
         self._link = link
-        self._connection: Visit | None = None
+        self._connection: ShortConnection | None = None
         self._began_beside: Connection | None = None
         self._clashes = 0
         self._held_until: dict[str, float] = {}
@@ -86,10 +90,36 @@ class BrokerPictures:
         try:
             if self._connection is None:
                 self._began_beside = self._link.connection
-                self._connection = Visit(self._account, "pictures")
+                self._connection = ShortConnection(self._account, "pictures")
             refusal = self._connection.publish(*messages)
         except BrokerError as error:
             self.close()
             raise DeliveryError(str(error)) from None
         if refusal:
             raise DeliveryError(refusal, refused=True)
+
+
+def shrunk(jpeg: bytes, limit: int) -> bytes:
+    """A picture in fewer bytes, for a receiver with a limit.
+
+    With its comment, which holds its event. One that cannot be made to fit stays as it is.
+    """
+    if len(jpeg) <= limit or limit <= 0:
+        return jpeg
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    place = _end_of_segment(jpeg, 2)
+    comment = (
+        jpeg[place : _end_of_segment(jpeg, place)] if jpeg.startswith(_COMMENT, place) else b""
+    )
+    while image is not None and min(image.shape[:2]) >= SMALLEST_SIDE:
+        small = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1].tobytes()
+        if (size := len(small) + len(comment)) <= limit:
+            place = _end_of_segment(small, 2)
+            return small[:place] + comment + small[place:]
+        scale = max(0.5, 0.95 * (limit / size) ** 0.5)
+        image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return jpeg
+
+
+def _end_of_segment(jpeg: bytes, start: int) -> int:
+    return start + 2 + int.from_bytes(jpeg[start + 2 : start + 4], "big")

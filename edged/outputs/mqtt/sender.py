@@ -15,23 +15,24 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edged.config.mqtt import NO_COMMANDS, Mqtt
+from edged.config.outputs import NO_COMMANDS, Mqtt
 from edged.config.schema import Config
-from edged.graph.events import Event
+from edged.core.events import Event, encode, is_late, make_event, moment_of
 from edged.outputs.destination import Destination
-from edged.outputs.home_assistant.discovery import Discovery
+from edged.outputs.home_assistant import Discovery
 from edged.outputs.mqtt.account import Account
 from edged.outputs.mqtt.commands import Commands
 from edged.outputs.mqtt.connection import Connection
-from edged.outputs.mqtt.link import Link
-from edged.outputs.mqtt.outages import Outages
+from edged.outputs.mqtt.link import BrokerLink
 from edged.outputs.mqtt.pictures import BrokerPictures
-from edged.outputs.mqtt.presence import Presence
-from edged.outputs.mqtt.standing import Message
-from edged.outputs.outbox.outbox import PASS_DISK_AFTER
-from edged.outputs.payload import encode, is_late
+from edged.outputs.mqtt.session import Message
+from edged.outputs.mqtt.status import StatusPublisher
+from edged.outputs.outbox import PASS_DISK_AFTER
 from edged.outputs.pictures import PictureSender
 from edged.outputs.sender import RETRY_REFUSED_AFTER, Sender, SenderContext
+
+OVER_AFTER = 5.0
+"""Seconds on one connection. A broker that comes and goes faster has one long outage."""
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +45,50 @@ SUBSCRIBER_GRACE = 2.0
 RETRY_MISSED_AFTER = 1.0
 
 
-class _Answer(NamedTuple):
+class Outages:
+    """A broker's outage as two events, so that the history shows when alarms could not leave."""
+
+    def __init__(self, link: BrokerLink, node: str) -> None:
+        self._link = link
+        self._node = node
+        self._failures = 0
+        self._down_since: float | None = None
+        self._up_since: float | None = None
+
+    def resume(self, fault: Event) -> None:
+        """Go on with the outage that an earlier publisher reported."""
+        began = moment_of(fault)
+        self._down_since = time.monotonic() - max(
+            0, time.time() - began.timestamp() if began else 0
+        )
+
+    def review(self) -> Event | None:
+        """Call every second or so."""
+        link, now = self._link, time.monotonic()
+        if link.failures != self._failures:
+            self._failures, self._up_since = link.failures, None
+            if self._down_since is None:
+                self._down_since = now
+                return self._event("fault", link.last_problem)
+        elif self._down_since is not None and link.connection.accepted:
+            self._up_since = self._up_since or now
+            if now - self._up_since >= OVER_AFTER:
+                seconds, self._down_since = round(self._up_since - self._down_since), None
+                message = f"the MQTT broker at {link.address} is back after {seconds} s"
+                return self._event("recovered", message, seconds=seconds)
+        return None
+
+    def _event(self, kind: str, message: str, **fields: int) -> Event:
+        source = {"stage": "publish", "output": "mqtt", "reason": "broker_offline"}
+        return make_event(kind, self._node, None, time.time(), **source, **fields, message=message)
+
+
+class _Acknowledgement(NamedTuple):
     event_id: str
     refusal: str | None
 
 
-class _Walk(msgspec.Struct):
+class _BacklogPass(msgspec.Struct):
     """One pass through the outbox, oldest first. A new connection or file needs a new one."""
 
     connection: Connection
@@ -68,17 +107,17 @@ class MqttSender(Sender):
         settings, node = destination.settings, context.config.node
         account = Account.of(settings, node)
         self._topics = account.topics
-        self._link = link = Link(account, self._answered, self._work.set)
+        self._link = link = BrokerLink(account, self._answered, self._work.set)
         self._lock = threading.Lock()
-        self._answers: deque[_Answer] = deque()
-        self._walk = _Walk(link.connection, openings=0, begins=0.0)
+        self._answers: deque[_Acknowledgement] = deque()
+        self._walk = _BacklogPass(link.connection, openings=0, begins=0.0)
         self._next_window_at = 0.0
         self._retry_refused_at = math.inf
         self._hurrying = False
         pictures = BrokerPictures(account, link)
         self._pictures = PictureSender(pictures, lambda: self._caught_up() and pictures.ready())
         self._outages = Outages(link, node)
-        self._presence = Presence(link, account.topics, settings)
+        self._presence = StatusPublisher(link, account.topics, settings)
         self._discovery = Discovery(link, settings, node)
         self._commands = Commands(account.topics, context.obey)
         if settings.takes_commands:
@@ -163,7 +202,7 @@ class MqttSender(Sender):
     def _answered(self, message: Message, refusal: str | None) -> None:
         if message.event_id is not None:
             refusal = refusal and f"{message.topic}: {refusal}"
-            self._answers.append(_Answer(message.event_id, refusal))
+            self._answers.append(_Acknowledgement(message.event_id, refusal))
             self._work.set()
 
     def _step(self) -> float:
@@ -212,9 +251,11 @@ class MqttSender(Sender):
             return 0.0
         return self._retry_refused_at - now
 
-    def _walk_for(self, connection: Connection, now: float) -> _Walk:
+    def _walk_for(self, connection: Connection, now: float) -> _BacklogPass:
         if self._walk.connection is not connection:
-            self._walk = _Walk(connection, self.outbox.openings, begins=now + SUBSCRIBER_GRACE)
+            self._walk = _BacklogPass(
+                connection, self.outbox.openings, begins=now + SUBSCRIBER_GRACE
+            )
         elif self._walk.openings != self.outbox.openings:
-            self._walk = _Walk(connection, self.outbox.openings, self._walk.begins)
+            self._walk = _BacklogPass(connection, self.outbox.openings, self._walk.begins)
         return self._walk

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from edged import linux
-from edged.errors import EdgedError
-from edged.graph.picture import Pixels
+from edged.core import linux
+from edged.core.errors import EdgedError
+from edged.core.picture import Pixels
 
 PIPE_BYTES = 1 << 20  # the most that Linux grants by default
 LOG_BYTES = 2000
@@ -28,7 +28,7 @@ class ChildError(EdgedError):
     """The child is missing, has ended, has stalled or gives nonsense."""
 
 
-class Child:
+class DecoderProcess:
     """Pictures come on a pipe of their own, since vendors' libraries print to standard output."""
 
     def __init__(self, command: Callable[[int], list[str]]) -> None:

@@ -8,20 +8,17 @@ from fractions import Fraction
 
 from av import VideoFrame
 
-from edged.backoff import Backoff
-from edged.config.camera import Aspect
-from edged.config.decoder import PRESETS, SOFTWARE
-from edged.graph.source import Busy, Decoding
-from edged.units import MB
+from edged.config.camera import PRESETS, SOFTWARE, Aspect
+from edged.core.backoff import Backoff
+from edged.core.source import Busy, DecoderChanged
+from edged.core.units import MB
 from edged.video.codec import Result, SoftwareCodec
-from edged.video.fitting import RawFrame, Size, fit_size
-from edged.video.hardware.annexb import PARAMETER_SETS, AnnexB
+from edged.video.fitting import RawFrame, Size, fit_size, pixel_shape, true_size
 from edged.video.hardware.child import ChildError
-from edged.video.hardware.ffmpeg import HELP_SECONDS
 from edged.video.hardware.layout import Reference
-from edged.video.hardware.offload import Offload, Source
-from edged.video.shape import pixel_shape, true_size
-from edged.video.tap import Coding, VideoPacket
+from edged.video.hardware.offload import PARAMETER_SETS, AnnexB, Offload, StreamFormat
+from edged.video.hardware.wire import HELP_SECONDS
+from edged.video.tap import StreamCoding, VideoPacket
 
 RETRY_SECONDS = (30.0, 120.0, 600.0)
 STEADY_SECONDS = 600.0  # a child that worked for this long starts the backoff afresh
@@ -43,13 +40,13 @@ class Hardware:
         self._backoff = Backoff(RETRY_SECONDS, steady=STEADY_SECONDS)
 
     def codec(
-        self, software: SoftwareCodec, coding: Coding, container_shape: Fraction | None
+        self, software: SoftwareCodec, coding: StreamCoding, container_shape: Fraction | None
     ) -> SoftwareCodec | HardwareCodec:
         if coding.codec not in PARAMETER_SETS:
             return software
         return HardwareCodec(self, software, coding, container_shape)
 
-    def output_size(self, source: Source) -> Size:
+    def output_size(self, source: StreamFormat) -> Size:
         """The picture's, unturned. Stretching is left to ingest, so that the pipe carries less."""
         shape = pixel_shape(source.size, source.declared, self._aspect)
         width, height = fit_size(true_size(source.size, shape), self._max_size)
@@ -66,7 +63,7 @@ class HardwareCodec:
         self,
         hardware: Hardware,
         software: SoftwareCodec,
-        coding: Coding,
+        coding: StreamCoding,
         container_shape: Fraction | None,
     ) -> None:
         self._hardware = hardware
@@ -114,7 +111,9 @@ class HardwareCodec:
             return
         data = self._annex_b.convert(bytes(packet), keyframe=keyframe)
         reference = self._reference(data) if keyframe else None
-        source = reference and Source(reference.size, self._container_shape or reference.declared)
+        source = reference and StreamFormat(
+            reference.size, self._container_shape or reference.declared
+        )
         if source and not (self._offload and self._offload.source == source):
             yield from self._take_back()  # what a child still owes of the old size
             yield Busy(HELP_SECONDS + STEP_SECONDS)
@@ -134,7 +133,7 @@ class HardwareCodec:
         if self._offload.proven and not self._handed_over:
             self._handed_over = True
             self._software.flush()
-            yield Decoding(self._hardware.name)
+            yield DecoderChanged(self._hardware.name)
 
     def _reference(self, keyframe: bytes) -> Reference | None:
         """A keyframe decoded in software, if a child is to be started or checked with it."""
@@ -168,7 +167,7 @@ class HardwareCodec:
     def _fall_back(self, error: ChildError) -> Iterator[Result]:
         worked = time.monotonic() - self._offload.started_at if self._offload else 0.0
         self._hardware.note_failure(worked)
-        yield Decoding(SOFTWARE, str(error))
+        yield DecoderChanged(SOFTWARE, str(error))
         yield from self._take_back()
 
     def _take_back(self) -> Iterator[Result]:

@@ -8,12 +8,10 @@ import shlex
 import shutil
 from pathlib import Path
 
-from edged.config.decoder import AUTO, PRESETS, SOFTWARE, is_pipeline
+from edged.config.camera import AUTO, PRESETS, SOFTWARE, is_pipeline
 from edged.video.fitting import Size
-from edged.video.hardware.child import Child, ChildError
-from edged.video.hardware.ffmpeg import FfmpegWire
-from edged.video.hardware.gstreamer import GstreamerWire
-from edged.video.hardware.wire import Wire
+from edged.video.hardware.child import ChildError, DecoderProcess
+from edged.video.hardware.wire import FfmpegWire, GstreamerWire, Wire
 
 # Jellyfin's is the usual packaged ffmpeg with Rockchip's decoders, and is not on the path.
 RKMPP_FOLDER = "/usr/lib/jellyfin-ffmpeg"
@@ -27,7 +25,7 @@ def chosen(decoder: str, root: Path = Path("/")) -> str:
     return next((preset for preset, sign in SIGNS.items() if (root / sign).exists()), SOFTWARE)
 
 
-def start(decoder: str, codec: str, size: Size) -> tuple[Child, Wire]:
+def start(decoder: str, codec: str, size: Size) -> tuple[DecoderProcess, Wire]:
     """A child that decodes `codec` into pictures of `size`, if it can scale."""
     name, *words = shlex.split(PRESETS.get(decoder, decoder))
     path = os.environ.get("PATH", os.defpath)
@@ -41,7 +39,7 @@ def start(decoder: str, codec: str, size: Size) -> tuple[Child, Wire]:
         return [program, *(part for word in words for part in _filled(word, values))]
 
     try:
-        child = Child(command)
+        child = DecoderProcess(command)
     except OSError as error:
         raise ChildError(f"{name} cannot be started: {error.strerror}") from None
     child.unsent += wire.opening()

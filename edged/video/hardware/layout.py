@@ -15,7 +15,7 @@ import av
 import cv2
 import numpy as np
 
-from edged.graph.picture import Picture, Pixels, picture_bytes
+from edged.core.picture import Picture, Pixels, picture_bytes
 from edged.video.fitting import (
     DECODER_LIMITS,
     MIN_SOURCE_SIDE,
@@ -23,10 +23,10 @@ from edged.video.fitting import (
     Planes,
     Size,
     check_source_size,
+    declared_shape,
     narrow_range,
 )
-from edged.video.hardware.wire import Output
-from edged.video.shape import declared_shape
+from edged.video.hardware.wire import DecodedPlanes
 
 THUMBNAIL = (48, 32)
 TOLERANCE = 10.0  # mean levels of 255, summed over the planes; scalers differ by about 2
@@ -34,7 +34,7 @@ ROW_ALIGNMENTS = (1, 4, 16, 32, 64, 128, 256)
 PLANE_ALIGNMENTS = (2, 8, 16, 32, 64)
 
 
-class Layout(NamedTuple):
+class PlaneLayout(NamedTuple):
     size: Size
     interleaved: bool
     stride: int
@@ -48,7 +48,7 @@ class Layout(NamedTuple):
         chroma_rows = self.rows // 2 if self.interleaved else self.rows
         return self.stride * self.rows + self.chroma_stride * chroma_rows
 
-    def fits(self, output: Output) -> bool:
+    def fits(self, output: DecodedPlanes) -> bool:
         alike = (output.size, output.interleaved) == (self.size, self.interleaved)
         return alike and self.length <= output.data.size
 
@@ -90,7 +90,7 @@ class Reference(NamedTuple):
         thumbnails = _thumbnails((picture.y, picture.u, picture.v))
         return cls((frame.width, frame.height), declared_shape(context), thumbnails)
 
-    def layout_of(self, output: Output, known: Layout | None) -> Layout | None:
+    def layout_of(self, output: DecodedPlanes, known: PlaneLayout | None) -> PlaneLayout | None:
         """None if the output is not this picture, however it is read."""
         if min(output.size) < MIN_SOURCE_SIDE // 2:
             return None
@@ -103,7 +103,7 @@ class Reference(NamedTuple):
         best = min(differences, key=differences.__getitem__, default=None)
         return best if best and differences[best] < TOLERANCE else None
 
-    def _difference(self, layout: Layout, output: Output) -> float:
+    def _difference(self, layout: PlaneLayout, output: DecodedPlanes) -> float:
         thumbnails = _thumbnails(layout.planes(output.data))
         if layout.full_range:
             narrow_range(thumbnails)
@@ -111,7 +111,7 @@ class Reference(NamedTuple):
         return sum(cv2.norm(*pair, cv2.NORM_L1) / pair[0].size for pair in pairs)
 
 
-def _layouts(output: Output) -> Iterator[Layout]:
+def _layouts(output: DecodedPlanes) -> Iterator[PlaneLayout]:
     width, height = output.size
     strides = [_aligned(width, alignment) for alignment in ROW_ALIGNMENTS]
     strides.append(strides[-1] | 256)  # Rockchip's H.265 decoder takes an odd multiple
@@ -119,7 +119,7 @@ def _layouts(output: Output) -> Iterator[Layout]:
         half = (stride + 1) // 2
         for chroma in (stride,) if output.interleaved else (half, _aligned(half, 4)):
             rows = _aligned(height, alignment)
-            yield Layout(output.size, output.interleaved, stride, chroma, rows, full)
+            yield PlaneLayout(output.size, output.interleaved, stride, chroma, rows, full)
 
 
 def _aligned(count: int, alignment: int) -> int:

@@ -8,11 +8,16 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from edged.graph.source import Busy
+from edged.core.source import Busy
 from edged.video.fitting import RawFrame, Size
 from edged.video.hardware import commands
-from edged.video.hardware.layout import Layout, Reference
-from edged.video.hardware.wire import FIRST_STAMP, Output
+from edged.video.hardware.layout import PlaneLayout, Reference
+from edged.video.hardware.wire import FIRST_STAMP, DecodedPlanes
+from edged.video.tap import StreamCoding
+
+START = b"\0\0\0\1"
+# The types of the video, sequence and picture parameter sets, in the order that a decoder needs.
+PARAMETER_SETS = {"h264": (7, 8), "hevc": (32, 33, 34)}
 
 START_SECONDS = 20.0  # GStreamer's first start lists all its plugins
 STALL_SECONDS = 2.0
@@ -27,7 +32,66 @@ MAX_UNSENT_BYTES = 8_000_000
 LAG_MEMORY = 32  # packets
 
 
-class Source(NamedTuple):
+class AnnexB:
+    """H.264 and H.265 as a bare byte stream, in which every keyframe can be decoded by itself.
+
+    RTSP's packets have start codes already; those of MP4 and Matroska have lengths instead.
+    """
+
+    def __init__(self, coding: StreamCoding) -> None:
+        self._hevc = coding.codec == "hevc"
+        self._sets = dict.fromkeys(PARAMETER_SETS[coding.codec], b"")
+        self._length_bytes = 0
+        record = coding.extradata
+        if len(record) > (22 if self._hevc else 6) and not record.startswith((START, START[1:])):
+            self._length_bytes = (record[21 if self._hevc else 4] & 3) + 1
+            record = b"".join(START + unit for unit in self._units_of(record))
+        self._note_sets(record)
+
+    @property
+    def parameter_sets(self) -> bytes:
+        """The newest. They change if the picture's size does."""
+        return b"".join(self._sets.values())
+
+    def convert(self, data: bytes, *, keyframe: bool) -> bytes:
+        if self._length_bytes:
+            units, at = [], 0
+            while at < len(data):
+                unit, at = _sized(data, at, self._length_bytes)
+                units += [START, unit]
+            data = b"".join(units)
+        if keyframe and self._note_sets(data) < len(self._sets):
+            return self.parameter_sets + data
+        return data
+
+    def _note_sets(self, stream: bytes) -> int:
+        """Returns how many kinds of parameter set there were."""
+        found: dict[int, bytes] = {}
+        for unit in filter(None, stream.split(START[1:])[1:]):
+            kind = unit[0] >> 1 & 63 if self._hevc else unit[0] & 31
+            if kind in self._sets:
+                found[kind] = found.get(kind, b"") + START + unit.rstrip(b"\0")
+        self._sets |= found
+        return len(found)
+
+    def _units_of(self, record: bytes) -> Iterator[bytes]:
+        """The parameter sets in an `hvcC` or `avcC` record, where they stand in counted lists."""
+        lists, at = (record[22], 23) if self._hevc else (2, 5)
+        for _ in range(lists):
+            at += 3 if self._hevc else 1
+            for _ in range(int.from_bytes(record[at - 1 : at], "big") & 31):
+                unit, at = _sized(record, at, 2)
+                yield unit
+
+
+def _sized(data: bytes, at: int, length_bytes: int) -> tuple[bytes, int]:
+    """The unit whose length stands at `at`, and where it ends."""
+    start = at + length_bytes
+    end = start + int.from_bytes(data[at:start], "big")
+    return data[start:end], end
+
+
+class StreamFormat(NamedTuple):
     """A child serves only while this stays the same."""
 
     size: Size
@@ -44,12 +108,12 @@ class _Owed(NamedTuple):
 class Offload:
     """Until it is `proven` by a picture that matches software's, it is never waited for."""
 
-    def __init__(self, decoder: str, codec: str, source: Source, size: Size) -> None:
+    def __init__(self, decoder: str, codec: str, source: StreamFormat, size: Size) -> None:
         self.source = source
         self.started_at = self._heard_at = self._sent_at = time.monotonic()
         self._child, self._wire = commands.start(decoder, codec, size)
         self._outputs = self._wire.outputs(self._child)
-        self._layout: Layout | None = None
+        self._layout: PlaneLayout | None = None
         self._owed: dict[int, _Owed] = {}  # by stamp, in the order sent
         self._sent = 0
         self._arrears = 0.0
@@ -145,7 +209,7 @@ class Offload:
             if not output:
                 self._child.wait(left)
 
-    def _accept(self, output: Output) -> RawFrame | None:
+    def _accept(self, output: DecodedPlanes) -> RawFrame | None:
         """None for a picture that was not asked for. Earlier ones that are still owed are lost."""
         self._heard_at = time.monotonic()
         if not (owed := self._owed.get(output.stamp)):

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from edged.config.perception import MOTION_LABEL
+from edged.config.models import MOTION_LABEL
 from edged.config.rules import AreaRule
 from edged.vision.boxes import as_boxes, iou
 from edged.vision.rules.evaluator import RuleContext, RuleEvaluator

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from edged.config.perception import MOTION_LABEL
+from edged.config.models import MOTION_LABEL
 from edged.config.rules import Rule
 from edged.vision.rules.scene import Scene, SceneFrame, Subject
 from edged.vision.tracking.kinds import PERSON

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from edged.config.mistakes import Mistake
+from edged.config.problems import ConfigProblem
 from edged.config.rules import FormField, Rule, RuleDisplay
 from edged.config.values import Fraction, Polyline
 from edged.vision.rules.evaluator import FilterResult, RuleContext, RuleEvaluator, Trigger
@@ -61,7 +61,7 @@ class LineRule(Rule, frozen=True, kw_only=True, tag="line"):
 
     def check(self) -> None:
         if self.moving is False:
-            raise Mistake(
+            raise ConfigProblem(
                 "what stands still crosses no line",
                 "For a vehicle that has stopped, use a `loiter` rule.",
                 keys=["moving"],

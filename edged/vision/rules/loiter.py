@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from edged.config.mistakes import Mistake, shown
-from edged.config.perception import MOTION_LABEL
+from edged.config.models import MOTION_LABEL
+from edged.config.problems import ConfigProblem, shown
 from edged.config.rules import AreaRule, FormField, Moving, RuleDisplay
 from edged.config.values import Seconds
 from edged.vision.rules.area import AreaEvaluator, AreaState, Visit, is_present
@@ -41,9 +41,9 @@ class LoiterRule(AreaRule, frozen=True, kw_only=True, tag="loiter"):
         if (limits := self.by_label) is None:
             return
         if not limits:
-            raise Mistake("this cannot be empty", keys=["seconds"])
+            raise ConfigProblem("this cannot be empty", keys=["seconds"])
         if self.labels and (unmatched := sorted(set(self.labels) ^ set(limits))):
-            raise Mistake(
+            raise ConfigProblem(
                 f"{shown(unmatched[0], 'a label')} is in only one of `labels` and `seconds`, "
                 "so it could raise no alarm",
                 "Give each label its limit here, and leave `labels` out.",

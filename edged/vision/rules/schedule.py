@@ -7,7 +7,7 @@ from typing import get_args
 from zoneinfo import ZoneInfo
 
 from edged.config.rules import Day, Schedule
-from edged.graph.order import Order
+from edged.core.frame import ArmCommand
 
 # A board that has lost its time starts in 1970, or in the year its firmware was built.
 EARLIEST_PLAUSIBLE = datetime(2025, 1, 1, tzinfo=timezone.utc).timestamp()
@@ -89,7 +89,7 @@ class Timetable:
         return [entry.hours for entry in self._weekly if not entry.days or weekday in entry.days]
 
 
-def rule_is_armed(order: Order | None, timetable: Timetable | None, wall_time: float) -> bool:
+def rule_is_armed(order: ArmCommand | None, timetable: Timetable | None, wall_time: float) -> bool:
     """Whether a rule is armed: as ordered, until its schedule next changes."""
     if timetable is None:
         return order is None or order.armed
@@ -98,7 +98,7 @@ def rule_is_armed(order: Order | None, timetable: Timetable | None, wall_time: f
     return timetable.is_armed(wall_time)
 
 
-def order_holds(order: Order, timetable: Timetable, wall_time: float) -> bool:
+def order_holds(order: ArmCommand, timetable: Timetable, wall_time: float) -> bool:
     """Nobody can tell when a disarm that is dated in the future should end, so it does not hold."""
     believed = order.armed or order.since <= wall_time + CLOCK_SLACK_S
     return believed and wall_time < timetable.next_change(order.since)

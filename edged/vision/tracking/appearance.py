@@ -7,7 +7,7 @@ from bisect import bisect
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.graph.picture import Picture
+from edged.core.picture import Picture
 from edged.vision.tracking.kalman import Floats
 
 Looks = NDArray[np.float32]

@@ -6,6 +6,7 @@ import math
 
 import msgspec
 
+from edged.vision.boxes import place_of
 from edged.vision.tracks import Box
 
 # Lengths are the side of a square as large as the object's largest box.
@@ -23,8 +24,13 @@ STUMBLE = 0.5  # what is left of its progress after a step that does not fit
 LEAST_AREA = 0.002  # of the picture, for an object without a name
 EXCUSED = 0.3  # of its steps; with so many explained as something else, it is not reported
 
+PLACES = (12, 9)
+FADE_SECONDS = 15.0  # time constant
+CLUTTERED = 1.5  # recent failures at a place
+STANDS_OUT = 2.0  # times as long as the blobs that failed there
 
-class Course(msgspec.Struct, array_like=True):
+
+class BlobPath(msgspec.Struct, array_like=True):
     """The path of a blob."""
 
     seen_at: float
@@ -43,7 +49,7 @@ class Course(msgspec.Struct, array_like=True):
     """Where each of its edges has been farthest from the border on its side."""
 
     @classmethod
-    def begin(cls, time: float, box: Box) -> Course:
+    def begin(cls, time: float, box: Box) -> BlobPath:
         return cls(time, box, length_of(box), centre(box), clearance=box)
 
     def extend(self, time: float, box: Box, at_border: bool, excused: bool, unsure: bool) -> None:
@@ -119,3 +125,32 @@ def transformed(box: Box, scale: tuple[float, float], shift: tuple[float, float]
 
 def length_of(box: Box) -> float:
     return max(math.sqrt((box[2] - box[0]) * (box[3] - box[1])), 1.0)
+
+
+class _Failures(msgspec.Struct, array_like=True):
+    time: float
+    count: float
+    length: float
+
+    def left_at(self, time: float) -> float:
+        return self.count * math.exp(min(self.time - time, 0) / FADE_SECONDS)
+
+
+class Clutter(msgspec.Struct, array_like=True):
+    """The places where blobs keep coming up and getting nowhere, as in a tree or on water."""
+
+    failures: dict[int, _Failures] = {}
+
+    def note(self, time: float, box: Box, size: tuple[int, int]) -> None:
+        place, length = place_of(box, size, PLACES), length_of(box)
+        known = self.failures.get(place) or _Failures(time, 0.0, length)
+        count = known.left_at(time) + 1
+        self.failures[place] = _Failures(
+            time, count, known.length + (length - known.length) / count
+        )
+
+    def explains(self, time: float, box: Box, size: tuple[int, int]) -> bool:
+        known = self.failures.get(place_of(box, size, PLACES))
+        if known is None or known.left_at(time) < CLUTTERED:
+            return False
+        return length_of(box) < STANDS_OUT * known.length

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from edged.config.perception import MOTION_LABEL
+from edged.config.models import MOTION_LABEL
 
 PERSON = "person"
 TWO_WHEELER = "two-wheeler"

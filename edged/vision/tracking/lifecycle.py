@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import msgspec
 
-from edged.config.perception import MOTION_LABEL
-from edged.vision.attributes import LOOKALIKE, Opinion
-from edged.vision.tracking.course import Course, transformed
+from edged.config.models import MOTION_LABEL
+from edged.vision.results import LOOKALIKE, Opinion
+from edged.vision.tracking.course import BlobPath, transformed
 from edged.vision.tracking.kinds import PERSON, kind_of, traits_of
 from edged.vision.tracking.movement import (
     CLEAR_SMALL_SCORE,
     ROAM,
-    Look,
+    LastDetection,
+    LocalMotion,
     Movement,
-    Stirring,
     shift,
     span,
 )
-from edged.vision.tracking.votes import LabelVote, Poll, results
+from edged.vision.tracking.votes import AttributeVote, LabelVote, results
 from edged.vision.tracks import Box, Track
 
 NEUTRAL_SCORE = 0.38
@@ -78,7 +78,7 @@ RIDER_MEMORY = 3.0
 """Seconds for which a person is a rider after the two-wheeler was last seen."""
 
 
-class Life(msgspec.Struct, array_like=True):
+class TrackState(msgspec.Struct, array_like=True):
     """All that is known of one object, apart from its filter and its histograms."""
 
     key: int
@@ -103,10 +103,10 @@ class Life(msgspec.Struct, array_like=True):
     patch: bytes = b""
     """A thumbnail of a parked object, which vouches for it when the detector fails to."""
     patched_at: float = 0.0
-    votes: dict[str, Poll] = {}
+    votes: dict[str, AttributeVote] = {}
     detected_at: float = 0.0
     """When the model last saw it."""
-    trajectory: Course | None = None
+    trajectory: BlobPath | None = None
     """Only while it has no name."""
     hints: dict[str, float] = {}
     """By kind: the evidence of names that were tried on it and not confirmed."""
@@ -115,7 +115,9 @@ class Life(msgspec.Struct, array_like=True):
     """The label of the two-wheeler that it rides, and when that was last seen."""
 
     @classmethod
-    def begin(cls, key: int, time: float, label: str, score: float, doubt: float, box: Box) -> Life:
+    def begin(
+        cls, key: int, time: float, label: str, score: float, doubt: float, box: Box
+    ) -> TrackState:
         track = cls(
             key, LabelVote(label, {label: score}), score, time, time, box, Movement(box), box, time
         )
@@ -124,11 +126,11 @@ class Life(msgspec.Struct, array_like=True):
         return track
 
     @classmethod
-    def begin_unnamed(cls, key: int, time: float, box: Box) -> Life:
+    def begin_unnamed(cls, key: int, time: float, box: Box) -> TrackState:
         track = cls(
             key, LabelVote(MOTION_LABEL), UNNAMED_SCORE, time, time, box, Movement(box), box, time
         )
-        track.trajectory = Course.begin(time, box)
+        track.trajectory = BlobPath.begin(time, box)
         return track
 
     @property
@@ -158,8 +160,8 @@ class Life(msgspec.Struct, array_like=True):
         return self.movement.origin
 
     @property
-    def _look(self) -> Look:
-        return Look(self.detected_at, self.label.winner, self.score, self.box)
+    def _look(self) -> LastDetection:
+        return LastDetection(self.detected_at, self.label.winner, self.score, self.box)
 
     @property
     def lost(self) -> bool:
@@ -203,7 +205,13 @@ class Life(msgspec.Struct, array_like=True):
         return due and self.label.winner != MOTION_LABEL
 
     def see(
-        self, time: float, label: str, score: float, doubt: float, box: Box, motion: Stirring | None
+        self,
+        time: float,
+        label: str,
+        score: float,
+        doubt: float,
+        box: Box,
+        motion: LocalMotion | None,
     ) -> None:
         """Note a detection. `box` is the filter's, after taking it in.
 
@@ -227,7 +235,7 @@ class Life(msgspec.Struct, array_like=True):
         if self.id is not None and self.evidence < 0:
             self.lost_at = time
 
-    def note_motion(self, motion: Stirring | None) -> None:
+    def note_motion(self, motion: LocalMotion | None) -> None:
         self.movement.weigh(self._look, self.detected_at - self.born_at, motion)
 
     def carry(self, time: float, box: Box) -> None:
@@ -241,7 +249,7 @@ class Life(msgspec.Struct, array_like=True):
         stuck = min(self.stay, time - self.detected_at) > CARRIED_STILL
         return self.id is not None and self.moved and not stuck
 
-    def back_up(self, mover: Life) -> None:
+    def back_up(self, mover: TrackState) -> None:
         """Take the word of the motion that this unconfirmed track lies on."""
         if not mover.moved:
             return
@@ -258,9 +266,9 @@ class Life(msgspec.Struct, array_like=True):
         if opinion.attribute == LOOKALIKE:
             self.movement.check.add(opinion)
         else:
-            self.votes.setdefault(opinion.attribute, Poll()).add(opinion, time, size)
+            self.votes.setdefault(opinion.attribute, AttributeVote()).add(opinion, time, size)
 
-    def ride(self, mount: Life, time: float) -> None:
+    def ride(self, mount: TrackState, time: float) -> None:
         """Become one object with a two-wheeler, which ends."""
         self.mount, self.mounted_at = mount.label.winner, time
         self.evidence = max(self.evidence, mount.evidence)
@@ -291,7 +299,7 @@ class Life(msgspec.Struct, array_like=True):
             rider=riding,
         )
 
-    def inherit(self, old: Life) -> None:
+    def inherit(self, old: TrackState) -> None:
         """Go on as the object that `old` followed."""
         self.key, self.id, self.born_at = old.key, old.id, old.born_at
         self.movement.moved |= old.moved

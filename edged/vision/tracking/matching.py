@@ -26,8 +26,8 @@ from edged.vision.tracking.kalman import (
     spans,
 )
 from edged.vision.tracking.kinds import kind_of
-from edged.vision.tracking.lifecycle import Life
-from edged.vision.tracking.sightings import Sightings
+from edged.vision.tracking.lifecycle import TrackState
+from edged.vision.tracking.measurements import Measurements
 from edged.vision.tracking.table import TrackTable
 
 Indices = NDArray[np.intp]
@@ -67,7 +67,7 @@ CLEAR_LEAD = 4.0
 _LEAST_VARIANCE = np.square(DETECTOR_ERROR).prod()
 
 
-def match(table: TrackTable, seen: Sightings, leaving: list[int]) -> list[Pair]:
+def match(table: TrackTable, seen: Measurements, leaving: list[int]) -> list[Pair]:
     """Pair tracks with detections: strong ones first, then weak ones.
 
     The rows that are `leaving` the picture get no weak ones.
@@ -85,7 +85,9 @@ def match(table: TrackTable, seen: Sightings, leaving: list[int]) -> list[Pair]:
     return pairs + [(row, seen.strong + column) for row, column in _assign(weak_gains)]
 
 
-def _gains(tracks: list[Life], filters: BoxFilters, gallery: Gallery, seen: Sightings) -> Floats:
+def _gains(
+    tracks: list[TrackState], filters: BoxFilters, gallery: Gallery, seen: Measurements
+) -> Floats:
     """For each track (rows) and detection (columns); minus infinity for an impossible pair."""
     rows, columns = _plausible_pairs(tracks, filters, seen)
     by_sighting = SCORE_GAIN * (seen.scores - 1) - CROWD_COST * seen.crowding
@@ -102,7 +104,11 @@ def _gains(tracks: list[Life], filters: BoxFilters, gallery: Gallery, seen: Sigh
 
 
 def _turned_back(
-    tracks: list[Life], filters: BoxFilters, seen: Sightings, rows: Indices, columns: Indices
+    tracks: list[TrackState],
+    filters: BoxFilters,
+    seen: Measurements,
+    rows: Indices,
+    columns: Indices,
 ) -> NDArray[np.bool_]:
     """Whether each detection lies behind the place where its track walked out of sight."""
     gone = np.array([track.lost for track in tracks]) & (filters.speeds() > WALKING)
@@ -129,7 +135,7 @@ def _in_doubt(gain: Floats, rows: Indices, columns: Indices) -> bool:
 
 
 def _plausible_pairs(
-    tracks: list[Life], filters: BoxFilters, seen: Sightings
+    tracks: list[TrackState], filters: BoxFilters, seen: Measurements
 ) -> tuple[Indices, Indices]:
     codes: dict[str, int] = {}
     ours = np.array([codes.setdefault(kind_of(track.label.winner), len(codes)) for track in tracks])
@@ -142,7 +148,9 @@ def _plausible_pairs(
     return rows, columns
 
 
-def _gain_by_place(filters: BoxFilters, seen: Sightings, rows: Indices, columns: Indices) -> Floats:
+def _gain_by_place(
+    filters: BoxFilters, seen: Measurements, rows: Indices, columns: Indices
+) -> Floats:
     """A vague track reaches further than a sure one, but gains less by what it finds."""
     boxes = filters.mean[rows, :4]
     variance = filters.variance()[rows] + seen.variance[columns]
@@ -165,7 +173,7 @@ def _mahalanobis(surprise: Floats, variance: Floats) -> Floats:
     return distance
 
 
-def _standing_cost(track: Life) -> float:
+def _standing_cost(track: TrackState) -> float:
     """What is brisk is bound to be vague, and is not to lose its match by that."""
     brisk = 2 * math.log(track.agility)
     return UNCONFIRMED_COST * (track.id is None) + (LOST_COST if track.lost else -brisk)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edged.vision.activity import Activity
 from edged.vision.boxes import Floats, areas, as_boxes, coverage, intersections, iou
-from edged.vision.moving_objects import join_parts
+from edged.vision.motion.blobs import join_parts
+from edged.vision.results import Activity
 from edged.vision.tracking.kalman import BoxFilters
-from edged.vision.tracking.lifecycle import Life
-from edged.vision.tracking.movement import Stirring
+from edged.vision.tracking.lifecycle import TrackState
+from edged.vision.tracking.movement import LocalMotion
 from edged.vision.tracks import Box
 
 MOST_BLOBS = 32  # the largest
@@ -58,10 +58,10 @@ class MotionEvidence:
         self._free = self._blobs
         self._explained = self._on_the_move = as_boxes([])
 
-    def local_motions(self, boxes: Floats) -> list[Stirring]:
+    def local_motions(self, boxes: Floats) -> list[LocalMotion]:
         """The motion in each of these boxes."""
         if self._upheaval:
-            return [Stirring(covered=True)] * len(boxes)
+            return [LocalMotion(covered=True)] * len(boxes)
         blobs = self._blobs
         fresh = (iou(boxes, self._stopped) > STOPPED).any(axis=1)
         shared, own_areas = intersections(boxes, blobs), areas(boxes)[:, None]
@@ -69,9 +69,11 @@ class MotionEvidence:
         own = (shared > OWN_BLOB * (own_areas + areas(blobs) - shared)).any(axis=1)
         covered = (shared * modest / own_areas).sum(axis=1) > EXPLAINED
         within = (shared * (shared > PART * areas(blobs)) / own_areas).sum(axis=1) > LEAST_STIR
-        return [Stirring(*row) for row in np.column_stack([own, covered, within, fresh]).tolist()]
+        return [
+            LocalMotion(*row) for row in np.column_stack([own, covered, within, fresh]).tolist()
+        ]
 
-    def explain(self, tracks: list[Life], boxes: Floats) -> None:
+    def explain(self, tracks: list[TrackState], boxes: Floats) -> None:
         """Set aside the blobs of these tracks, which need none."""
         moved = np.array([track.moved for track in tracks], bool)
         self._explained, self._on_the_move = as_boxes(boxes), as_boxes(boxes[moved])
@@ -85,7 +87,7 @@ class MotionEvidence:
         alike &= shared > EXPLAINED * areas(boxes)
         self._free = blobs[(inside < EXPLAINED) & ~alike.any(axis=1)]
 
-    def carry(self, tracks: Mapping[int, Life], filters: BoxFilters) -> list[Carry]:
+    def carry(self, tracks: Mapping[int, TrackState], filters: BoxFilters) -> list[Carry]:
         """Give the remaining blobs to these tracks, by row."""
         if not tracks:
             return []
@@ -107,7 +109,9 @@ class MotionEvidence:
             blobs = blobs[large & (coverage(blobs, _with_margin(taken)).sum(axis=1) < EXPLAINED)]
         return list(map(tuple, blobs.tolist()))
 
-    def _find(self, row: int, track: Life, box: Floats, error: float, slow: bool) -> Carry | None:
+    def _find(
+        self, row: int, track: TrackState, box: Floats, error: float, slow: bool
+    ) -> Carry | None:
         on_foot = not track.unnamed and track.agility == 1
         if on_foot and min(box[0], self._size[0] - box[2]) < AT_SIDE * (box[3] - box[1]):
             return None  # it is leaving, and the blob may be whoever comes in

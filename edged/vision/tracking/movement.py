@@ -27,7 +27,7 @@ SELDOM = (0.4, 3.0)
 """Seconds between two looks, in which a vehicle may have made all of its way here."""
 
 
-class Stirring(NamedTuple):
+class LocalMotion(NamedTuple):
     """The motion at one detection."""
 
     own: bool = False
@@ -40,7 +40,7 @@ class Stirring(NamedTuple):
     """It stands still where the background has nothing like it."""
 
 
-class Look(NamedTuple):
+class LastDetection(NamedTuple):
     """A track, as of its last detection."""
 
     time: float
@@ -58,7 +58,7 @@ class Movement(msgspec.Struct, array_like=True):
     motion_count: float = 0.0
     check: PersonCheck = msgspec.field(default_factory=PersonCheck)
 
-    def weigh(self, look: Look, age: float, motion: Stirring | None) -> None:
+    def weigh(self, look: LastDetection, age: float, motion: LocalMotion | None) -> None:
         """A box alone proves little: it also jumps when something passes in front."""
         spans, rigid = shift(self.origin, look.box), traits_of(look.label).rigid
         if motion is None:
@@ -82,22 +82,22 @@ class Movement(msgspec.Struct, array_like=True):
                 look
             )
 
-    def take_over(self, look: Look, proven: bool) -> None:
+    def take_over(self, look: LastDetection, proven: bool) -> None:
         """From a blob that came here, and that may have `proven` to be an object."""
         self.travel = max(self.travel, 1.0 if proven else ROAM)
         self.moved = self.moved or self.is_believed(look)
 
-    def is_believed(self, look: Look) -> bool:
+    def is_believed(self, look: LastDetection) -> bool:
         return self._is_clear(look) or self._passes(look)
 
-    def _is_clear(self, look: Look) -> bool:
+    def _is_clear(self, look: LastDetection) -> bool:
         if self.check.lookalikes:
             return False
         if span(look.box) >= SMALL:
             return look.score >= CLEAR_SCORE
         return look.score >= CLEAR_SMALL_SCORE and (self.motion_count >= 1 or self.travel > 0)
 
-    def _passes(self, look: Look) -> bool:
+    def _passes(self, look: LastDetection) -> bool:
         """Birds on a ledge and posts pass for people, but they do not walk."""
         small = span(look.box) < SMALL
         walks = self.travel >= (1 if small else ROAM)

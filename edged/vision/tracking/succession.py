@@ -9,7 +9,7 @@ import numpy as np
 from edged.vision.boxes import as_boxes, coverage, iou
 from edged.vision.tracking.course import centre
 from edged.vision.tracking.kinds import kind_of, traits_of
-from edged.vision.tracking.lifecycle import Life
+from edged.vision.tracking.lifecycle import TrackState
 from edged.vision.tracking.movement import span
 from edged.vision.tracking.table import TrackTable
 from edged.vision.tracks import Box
@@ -26,7 +26,7 @@ INSIDE = 0.1  # spans from the picture's border; nearer to it, objects really co
 WELL_INSIDE = 0.4
 
 
-def confirm(table: TrackTable, time: float, size: tuple[int, int]) -> list[Life]:
+def confirm(table: TrackTable, time: float, size: tuple[int, int]) -> list[TrackState]:
     """Let each track that has proved itself replace those before it. Returns who has no id yet."""
     confirmed, replaced = [], set[int]()
     for row, track in enumerate(table.tracks):
@@ -118,12 +118,12 @@ def _may_be_same(table: TrackTable, row: int, heir_row: int) -> bool:
     return bool(gallery.likeness(np.array([row]), gallery.looks[[heir_row]]) > LIKENESS * seconds)
 
 
-def may_return(track: Life, size: tuple[int, int]) -> bool:
+def may_return(track: TrackState, size: tuple[int, int]) -> bool:
     rigid = traits_of(track.label.winner).rigid
     return track.id is not None and not (rigid or _at_border(track.box, size, WELL_INSIDE))
 
 
-def _distance(old: Life, heir: Life, size: tuple[int, int]) -> float:
+def _distance(old: TrackState, heir: TrackState, size: tuple[int, int]) -> float:
     """As a share of how far it may have gone unseen; infinite if it cannot be the same."""
     akin = old.unnamed or kind_of(old.label.winner) == kind_of(heir.label.winner)
     # What motion alone keeps in one place may be a neighbour's.

@@ -6,11 +6,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from edged.vision.activity import CameraMotion
+from edged.vision.results import CameraMotion
 from edged.vision.tracking.appearance import Gallery, Looks
-from edged.vision.tracking.clutter import Clutter
+from edged.vision.tracking.course import Clutter
 from edged.vision.tracking.kalman import BoxFilters, Floats, cut_by_border, spans
-from edged.vision.tracking.lifecycle import Life
+from edged.vision.tracking.lifecycle import TrackState
 
 MOST_TRACKS = 600
 NEAR = 0.45
@@ -26,7 +26,7 @@ class TrackTable:
         self.size = (0, 0)
         """Of the picture."""
         self.keys_given = 0
-        self.tracks: list[Life] = []
+        self.tracks: list[TrackState] = []
         self.filters = BoxFilters()
         self.gallery = Gallery()
         self.clutter = Clutter()
@@ -43,7 +43,9 @@ class TrackTable:
         cut[:, 0] |= heights > CLOSE
         self.filters.correct(rows, centred, variance, cut)
 
-    def add(self, tracks: list[Life], centred: Floats, variance: Floats, looks: Looks) -> None:
+    def add(
+        self, tracks: list[TrackState], centred: Floats, variance: Floats, looks: Looks
+    ) -> None:
         self.tracks += tracks
         self.filters.add(centred, variance, np.array([track.agility for track in tracks]))
         self.gallery.add(looks)

@@ -8,14 +8,13 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from edged.graph.picture import Picture
-from edged.vision.activity import CameraMotion
-from edged.vision.attributes import Opinion
+from edged.core.picture import Picture
 from edged.vision.boxes import Boxes, as_boxes, iou
-from edged.vision.detections import Detections
 from edged.vision.masks import Polygons, stands_in_mask
-from edged.vision.tracking import absence, appearance, carrying, occlusion, riders, succession
-from edged.vision.tracking.clutter import Clutter
+from edged.vision.results import CameraMotion, Detections, Opinion
+from edged.vision.tracking import appearance, carrying, occlusion, succession
+from edged.vision.tracking.carrying import join_riders
+from edged.vision.tracking.course import Clutter
 from edged.vision.tracking.kalman import (
     STATE,
     X_RATE,
@@ -23,12 +22,13 @@ from edged.vision.tracking.kalman import (
     Floats,
 )
 from edged.vision.tracking.kinds import PERSON
-from edged.vision.tracking.lifecycle import MEMORY, Life
+from edged.vision.tracking.lifecycle import MEMORY, TrackState
 from edged.vision.tracking.matching import Pair, match
+from edged.vision.tracking.measurements import Measurements
 from edged.vision.tracking.motion_matching import MotionEvidence
-from edged.vision.tracking.movement import Stirring, span
+from edged.vision.tracking.movement import LocalMotion, span
+from edged.vision.tracking.occlusion import is_leaving, judge_absence
 from edged.vision.tracking.perspective import TOO_SMALL_DOUBT, Perspective
-from edged.vision.tracking.sightings import Sightings
 from edged.vision.tracking.table import MOST_TRACKS, TrackTable
 from edged.vision.tracks import Box, Track, Tracks
 
@@ -57,7 +57,7 @@ class _Snapshot(msgspec.Struct):
     size: tuple[int, int]
     keys_given: int
     ids_given: int
-    tracks: list[Life]
+    tracks: list[TrackState]
     mean: bytes
     covariance: bytes
     looks: bytes
@@ -186,12 +186,12 @@ class Tracker:
         elapsed: float,
     ) -> None:
         table, activity = self._table, detections.activity
-        seen = Sightings(detections, picture)
+        seen = Measurements(detections, picture)
         motion = (
             MotionEvidence(activity, detections.ignored, self._table.size) if activity else None
         )
         states = enumerate(table.filters.mean.tolist())
-        leaving = [row for row, state in states if absence.is_leaving(state, self._table.size[0])]
+        leaving = [row for row, state in states if is_leaving(state, self._table.size[0])]
         pairs = match(table, seen, leaving)
         pairs, glimpsed, taken = occlusion.set_aside(table, seen, pairs)
         self._follow(pairs, seen, picture, motion)
@@ -213,13 +213,13 @@ class Tracker:
                 and iou(as_boxes(track.box), as_boxes(detections.ignored)).max() > SAME
             ):
                 track.movement.check.contradict()
-        riders.join(table, self._time)
+        join_riders(table, self._time)
         self._confirm()
 
     def _follow(
         self,
         pairs: list[Pair],
-        seen: Sightings,
+        seen: Measurements,
         picture: Picture | None,
         motion: MotionEvidence | None,
     ) -> None:
@@ -247,15 +247,15 @@ class Tracker:
                 track.patch, track.patched_at = appearance.patch(picture, boxes[row]), self._time
 
     def _local_motions(
-        self, motion: MotionEvidence | None, seen: Sightings, columns: list[int]
-    ) -> Sequence[Stirring | None]:
+        self, motion: MotionEvidence | None, seen: Measurements, columns: list[int]
+    ) -> Sequence[LocalMotion | None]:
         if motion is None:
             return [None] * len(columns)
         if self._camera.state == "moving":
-            return [Stirring()] * len(columns)
+            return [LocalMotion()] * len(columns)
         return motion.local_motions(seen.boxes[columns])
 
-    def _doubt(self, seen: Sightings, column: int, box: Box, new: bool) -> float:
+    def _doubt(self, seen: Measurements, column: int, box: Box, new: bool) -> float:
         too_small = (
             new
             and seen.labels[column] == PERSON
@@ -282,7 +282,7 @@ class Tracker:
         views: dict[int, float] = {}
         left: set[int] = set(leaving)
         if rows:
-            shares, gone = absence.judge(
+            shares, gone = judge_absence(
                 boxes[rows], boxes[sorted(found)], searched, self._table.size
             )
             views = dict(zip(rows, shares.tolist(), strict=True))
@@ -302,7 +302,7 @@ class Tracker:
             left.remove(row)
         return left
 
-    def _vouch(self, track: Life, picture: Picture, box: Floats) -> bool:
+    def _vouch(self, track: TrackState, picture: Picture, box: Floats) -> bool:
         """Keep a parked object that the detector missed, if its place looks as it did."""
         if not track.may_be_vouched_for(self._time):
             return False
@@ -312,8 +312,8 @@ class Tracker:
         return unchanged
 
     def _begin(
-        self, seen: Sightings, taken: set[int], motion: MotionEvidence | None
-    ) -> dict[int, Life]:
+        self, seen: Measurements, taken: set[int], motion: MotionEvidence | None
+    ) -> dict[int, TrackState]:
         """Start a track on each strong detection that nothing explains."""
         columns: list[int] = []
         for column in range(seen.strong):
@@ -329,7 +329,7 @@ class Tracker:
         for column, local in zip(columns, self._local_motions(motion, seen, columns), strict=True):
             label, box = seen.labels[column], tuple(seen.boxes[column].tolist())
             score, doubt = float(seen.scores[column]), self._doubt(seen, column, box, new=True)
-            track = Life.begin(self._table.next_key(), self._time, label, score, doubt, box)
+            track = TrackState.begin(self._table.next_key(), self._time, label, score, doubt, box)
             track.note_motion(local)
             born[seen.sources[column]] = track
         tracks = list(born.values())

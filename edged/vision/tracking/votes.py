@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 import msgspec
 
-from edged.vision.attributes import Opinion
-from edged.vision.tracks import Attribute
+from edged.vision.results import Opinion
+from edged.vision.tracks import Attribute, Tracks
 
 LABEL_MEMORY = 0.98
 """What is left of a label's votes after each further detection."""
@@ -28,6 +30,9 @@ FIRST_RECHECK = 30.0
 LAST_RECHECK = 3600.0
 """Seconds until a vote reopens by age. The wait doubles each time, from the first to the last."""
 
+REMEMBERED = 20  # objects
+ENOUGH = 3  # that went without a name
+
 
 class LabelVote(msgspec.Struct, array_like=True):
     winner: str
@@ -41,7 +46,7 @@ class LabelVote(msgspec.Struct, array_like=True):
             self.winner = label
 
 
-class Poll(msgspec.Struct, array_like=True):
+class AttributeVote(msgspec.Struct, array_like=True):
     """The classifier's opinions on one attribute of one track."""
 
     sure_looks: list[tuple[Attribute, float]] = []
@@ -118,7 +123,7 @@ class PersonCheck(msgspec.Struct, array_like=True):
         )
 
 
-def results(votes: dict[str, Poll]) -> tuple[dict[str, Attribute], list[str]]:
+def results(votes: dict[str, AttributeVote]) -> tuple[dict[str, Attribute], list[str]]:
     """The attributes that have a winner, and those that need no more looks."""
     if not votes:
         return {}, []
@@ -134,3 +139,21 @@ def _majority(looks: list[Attribute]) -> Attribute | None:
     if len(votes) < max(AGREEING_LOOKS, MAJORITY * len(looks)):
         return None
     return Attribute(label, sum(votes) / len(votes))
+
+
+class Recognition:
+    """Notices a view in which the model does not recognise what moves."""
+
+    def __init__(self) -> None:
+        self._present: dict[int, bool] = {}
+        self._unnamed: deque[bool] = deque(maxlen=REMEMBERED)
+
+    @property
+    def poor(self) -> bool:
+        """Whether most of the last objects left without a name."""
+        return sum(self._unnamed) >= max(ENOUGH, len(self._unnamed) // 2 + 1)
+
+    def follow(self, tracks: Tracks) -> None:
+        before = self._present
+        self._present = {t.id: t.unnamed for t in tracks.items if t.id and t.moved}
+        self._unnamed.extend(before[id_] for id_ in sorted(before.keys() - self._present.keys()))

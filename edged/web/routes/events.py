@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from edged.evidence.history import FILTERED_COLUMNS, LARGEST_POSITION, Entry, Filter
+from edged.evidence.history import FILTERED_COLUMNS, LARGEST_POSITION, HistoryEntry, HistoryFilter
 from edged.web.replies import RefusalError, reply, takes, whole_number
 from edged.web.site import SITE
 
@@ -62,7 +62,7 @@ async def clip(request: web.Request) -> web.FileResponse:
     return await _file((await _entry(request)).clip, "clip")
 
 
-async def _entry(request: web.Request) -> Entry:
+async def _entry(request: web.Request) -> HistoryEntry:
     entry = await asyncio.to_thread(request.app[SITE].history.find, request.match_info["id"])
     if entry is None:
         raise RefusalError(404, "the history has no such event")
@@ -75,7 +75,7 @@ async def _file(path: Path | None, what: str) -> web.FileResponse:
     return web.FileResponse(path)  # never cached, or it would open after a logout
 
 
-def _describe(entry: Entry) -> dict[str, Any]:
+def _describe(entry: HistoryEntry) -> dict[str, Any]:
     address = f"api/events/{quote(str(entry.event.get('id')), safe='')}"
     return {
         "position": entry.position,
@@ -87,12 +87,12 @@ def _describe(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _filter(request: web.Request) -> Filter:
+def _filter(request: web.Request) -> HistoryFilter:
     if len(request.query) > MAX_FILTER_VALUES:
         raise RefusalError(400, f"a filter can have at most {MAX_FILTER_VALUES} values")
     cameras, rules, labels, types = (request.query.getall(key, []) for key in FILTERED_COLUMNS)
     since, until = _moment(request, "since"), _moment(request, "until")
-    return Filter(cameras, rules, labels, types, since, until)
+    return HistoryFilter(cameras, rules, labels, types, since, until)
 
 
 def _moment(request: web.Request, name: str) -> float | None:

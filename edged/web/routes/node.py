@@ -1,10 +1,17 @@
-"""The running daemon: its cameras, status, metrics and controls."""
+"""The running daemon: its cameras, their rules and masks, its status, metrics and controls."""
 
 from __future__ import annotations
+
+import asyncio
+import textwrap
+from pathlib import Path
 
 import msgspec
 from aiohttp import web
 
+from edged.config import edit
+from edged.config.yaml_writer import to_yaml
+from edged.core.errors import EdgedError
 from edged.web import metrics
 from edged.web.frames import TIMEOUT_S, WIDTHS
 from edged.web.replies import RefusalError, read_body, reply, takes, whole_number
@@ -12,8 +19,13 @@ from edged.web.site import SITE
 
 routes = web.RouteTableDef()
 
+RULES = "/api/cameras/{camera:[^/]+}/rules"
+_SKELETON = "cameras:\n  {name}:\n    source: rtsp://USER:PASSWORD@ADDRESS/STREAM\n"
 
-class Arming(msgspec.Struct, forbid_unknown_fields=True):
+
+class ArmBody(msgspec.Struct, forbid_unknown_fields=True):
+    """The running daemon: its cameras, status, metrics and controls."""
+
     armed: bool | None
     camera: str | None = None
     delay: float | None = None
@@ -37,7 +49,7 @@ async def prometheus(request: web.Request) -> web.Response:
 
 @routes.post("/api/arming")
 async def arm(request: web.Request) -> web.Response:
-    order = await read_body(request, Arming)
+    order = await read_body(request, ArmBody)
     return reply(await request.app[SITE].link.ask("arm", **msgspec.structs.asdict(order)))
 
 
@@ -55,3 +67,44 @@ async def picture(request: web.Request) -> web.Response:
     if frame is None:
         raise RefusalError(503, f"the camera has given no picture for {TIMEOUT_S:g} s")
     return web.Response(body=frame.jpeg(width), content_type="image/jpeg")
+
+
+# A camera's rules and masks, for the editor.
+
+
+@routes.get(RULES)
+async def read(request: web.Request) -> web.Response:
+    site = request.app[SITE]
+    name = site.camera_name(request)
+    if (path := site.link.config_path) is None:
+        return reply(edit.drawing_of(site.link.config.cameras[name]))
+    return reply(await asyncio.to_thread(edit.read_drawing, path, name))
+
+
+@routes.put(RULES)
+async def save(request: web.Request) -> web.Response:
+    site = request.app[SITE]
+    name, drawing = site.camera_name(request), await read_body(request, edit.CameraEdit)
+    if (path := site.link.config_path) is None:
+        raise RefusalError(422, "edged is running without a config file, so it cannot save rules")
+    async with site.saving:
+        saved = await asyncio.to_thread(edit.save_drawing, path, name, drawing, site.link.check)
+        return reply(msgspec.structs.asdict(saved) | await _reload(request, path))
+
+
+@routes.post(f"{RULES}/yaml")
+async def as_yaml(request: web.Request) -> web.Response:
+    site = request.app[SITE]
+    name, drawing = site.camera_name(request), await read_body(request, edit.CameraEdit)
+    text = await asyncio.to_thread(edit.drawing_as_yaml, drawing)
+    if site.link.config_path is None:
+        text = _SKELETON.format(name=to_yaml(name)) + textwrap.indent(text, "    ")
+    return reply({"yaml": text})
+
+
+async def _reload(request: web.Request, path: Path) -> dict[str, list[str]]:
+    try:
+        outcome = await request.app[SITE].link.ask("reload")
+    except EdgedError as error:
+        raise EdgedError(f"{path} was saved, but is not in force: {error}") from None
+    return {"needs_restart": outcome["needs_restart"]}

@@ -7,7 +7,7 @@ import contextlib
 import msgspec
 from aiohttp import web
 
-from edged.errors import EdgedError
+from edged.core.errors import EdgedError
 from edged.web.own_secret import LINK_PARAMETER
 from edged.web.replies import RefusalError, read_body, reply
 from edged.web.site import SITE

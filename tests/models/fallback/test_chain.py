@@ -4,14 +4,14 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from edged.errors import ModelError
-from edged.graph.liaison import Liaison
-from edged.inference.backend import InferenceError, Placement
+from edged.core.errors import ModelError
+from edged.core.stage import StageContext
+from edged.models.backends.session import InferenceError, Placement
 from edged.models.fallback import chain as chain_module
-from edged.models.fallback.chain import Chain
+from edged.models.fallback.chain import FallbackChain
 from edged.models.fallback.choices import Choice
-from tests.support.daemon import eventually
-from tests.support.scenes import frame_of
+from harness.daemon import eventually
+from harness.scenes import frame_of
 
 NPU, CPU, MOTION = "yard.rknn on rknn", "yolox_nano on cpu", "motion"
 CHOICES = [
@@ -21,7 +21,7 @@ CHOICES = [
 ]
 
 
-class Site(Liaison):
+class Site(StageContext):
     """A supervisor that takes notes, a clock, and models that fail when they are told to."""
 
     def __init__(self):
@@ -61,7 +61,7 @@ class Site(Liaison):
 
     def start(self, last_fault="", choices=CHOICES):
         self.last_fault = last_fault
-        self.chain = Chain(choices, self.load, self, retry_interval=60)
+        self.chain = FallbackChain(choices, self.load, self, retry_interval=60)
         return self.call()
 
     def call(self):
@@ -98,7 +98,7 @@ def test_a_sound_first_choice_runs_alone_after_its_fallback_has_been_tried(site)
     eventually(lambda: site.call() and CPU in site.warnings)
     assert site.open == [NPU]
     assert site.facts == {"model": "yard.rknn", "backend": "rknn", "fallback": False}
-    assert (site.events, site.frame.remarks.degraded) == ([], False)
+    assert (site.events, site.frame.effects.degraded) == ([], False)
     assert not any(site.warnings.values())
 
 
@@ -113,7 +113,7 @@ def test_a_fall_at_load_gives_every_cause(site):
     site.refusing = {NPU, CPU}
     assert site.start() == MOTION
     assert site.events == [("fault", MOTION)]
-    assert site.frame.remarks.degraded
+    assert site.frame.effects.degraded
     expected = f"Fell back to motion. {NPU}: It refuses. {CPU}: It refuses."
     assert site.warnings["fallback"] == expected
 
@@ -128,7 +128,7 @@ def test_if_nothing_loads_the_start_is_refused(site, count, message):
 def test_one_failed_call_is_repeated_and_two_are_a_fall_that_loses_no_frame(site):
     site.start()
     site.failing = {NPU: 1}
-    assert (site.call(), site.frame.remarks.counts) == (NPU, {"repeated_calls": 1})
+    assert (site.call(), site.frame.effects.counts) == (NPU, {"repeated_calls": 1})
     site.failing = {NPU: 2}
     assert (site.call(), site.events, site.silence) == (CPU, [("fault", CPU)], 0)
     assert NPU not in site.open
@@ -161,7 +161,7 @@ def test_the_first_choice_is_tried_ever_less_often_until_it_is_back(site):
     site.refusing, site.now = set(), site.now + 3600
     eventually(lambda: site.call() == NPU)
     assert site.events == [("fault", CPU), ("recovered", NPU)]
-    assert (site.warnings["fallback"], site.frame.remarks.degraded) == (None, False)
+    assert (site.warnings["fallback"], site.frame.effects.degraded) == (None, False)
     assert site.open == [NPU]
 
 

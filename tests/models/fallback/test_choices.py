@@ -1,9 +1,9 @@
 import pytest
 
 from edged.config.load import load_config
-from edged.errors import ConfigError, ModelError
+from edged.core.errors import ConfigError, ModelError
 from edged.models.fallback.choices import choices
-from tests.support import devices
+from harness import devices
 
 CONVERTED = {
     "yolox_nano-256x256.rknn": "yolox",

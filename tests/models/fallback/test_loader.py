@@ -1,13 +1,13 @@
 import subprocess
 import sys
 
-from tests.support.needs import data
+from harness.needs import data
 
 ENDS_WHILE_LOADING = """
 import sys, threading
 
-from edged.graph.liaison import Liaison
-from edged.inference.backend import Placement
+from edged.core.stage import Liaison
+from edged.models.backends.session import Placement
 from edged.models.fallback.choices import Choice
 from edged.models.fallback.loader import Loader
 

@@ -1,0 +1,1 @@
+"""What everything else builds on: stages, the graph, frames, errors and the plumbing."""

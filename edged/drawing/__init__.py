@@ -1,0 +1,1 @@
+"""Drawing on pictures, and the wording of an event."""

@@ -1,1 +1,0 @@
-"""What an installer needs on site: a first config, and a check of the whole installation."""

@@ -1,1 +1,0 @@
-"""`edged init`: from camera addresses to a first config."""

@@ -1,1 +1,0 @@
-"""Where models' files come from: the model folder, the cache and their publishers."""

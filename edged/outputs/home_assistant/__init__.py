@@ -1,1 +1,0 @@
-"""Home Assistant's MQTT discovery."""

@@ -1,1 +1,0 @@
-"""Events on disk, until their receiver has them."""

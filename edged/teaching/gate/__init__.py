@@ -1,1 +1,0 @@
-"""Trains a learned gate on a recording, with the detector as teacher, and tries it."""

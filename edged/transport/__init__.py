@@ -1,1 +1,0 @@
-"""Shared memory and sockets between the processes."""

@@ -1,0 +1,1 @@
+"""What moves in a picture, and when that is worth a look by the detector."""

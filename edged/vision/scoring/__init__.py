@@ -1,1 +1,0 @@
-"""Scoring tracks and alarms against labelled video."""
