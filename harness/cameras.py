@@ -28,7 +28,6 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-ROOT = Path(__file__).resolve().parents[2]
 CLIP_CACHE = ROOT / ".test_cache" / "clips"
 START_SECONDS = 30.0
 

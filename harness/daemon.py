@@ -13,9 +13,10 @@ import psutil
 
 from edged.core.errors import EdgedError
 from edged.daemon.control import ask
+from harness.needs import ROOT
 
 EDGED = [sys.executable, "-m", "edged"]
-ROOT = Path(__file__).resolve().parents[2]
+
 PATIENCE_S = 90
 
 

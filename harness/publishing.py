@@ -16,8 +16,7 @@ from edged.core.events import make_event
 from edged.outputs.destination import EventPicture
 from edged.outputs.publisher import Publish
 from harness.broker import PATIENCE
-
-ROOT = Path(__file__).resolve().parents[2]
+from harness.needs import ROOT
 
 
 def alarms(count, camera="drive", **fields):

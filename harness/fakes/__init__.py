@@ -46,5 +46,5 @@ class Device:
     def variables(self, package):
         """For a child process that is to find `npu` or `gpu`."""
         here = Path(__file__).parent
-        path = os.pathsep.join(map(str, [here / package, here.parents[2]]))
+        path = os.pathsep.join(map(str, [here / package, here.parents[1]]))
         return {VARIABLE: str(self.folder), "PYTHONPATH": path}
