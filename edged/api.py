@@ -146,9 +146,9 @@ def _read(config: str | os.PathLike[str] | Mapping[str, Any]) -> LoadedConfig:
     try:
         text = json.dumps(dict(config), ensure_ascii=False, default=str)
         return LoadedConfig(load_text(text, Path("config")).config)
-    except ConfigProblem as mistake:
-        mistake.line = None
-        raise mistake.report(None) from None
+    except ConfigProblem as problem:
+        problem.line = None
+        raise problem.report(None) from None
 
 
 def _import_name(stage: type[Stage], in_processes: bool) -> str:

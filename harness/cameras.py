@@ -28,6 +28,8 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.needs import ROOT
+
 CLIP_CACHE = ROOT / ".test_cache" / "clips"
 START_SECONDS = 30.0
 

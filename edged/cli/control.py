@@ -50,8 +50,8 @@ CAMERA_COLUMNS = {
 def _duration(text: str) -> float:
     try:
         return read_seconds(text)
-    except ConfigProblem as mistake:
-        raise click.BadParameter(f"{mistake.message}. {mistake.suggestion}") from None
+    except ConfigProblem as problem:
+        raise click.BadParameter(f"{problem.message}. {problem.suggestion}") from None
 
 
 @click.command("arm")

@@ -88,8 +88,8 @@ def _cameras(typed: tuple[str, ...]) -> dict[str, Address]:
     for number, text in enumerate(typed, start=1):
         try:
             addresses.append(read_address(text))
-        except ConfigProblem as mistake:
-            raise click.UsageError(f"address {number}: {mistake.report(None)}") from None
+        except ConfigProblem as problem:
+            raise click.UsageError(f"address {number}: {problem.report(None)}") from None
     usual_names = names_for([address.source for address in addresses])
     cameras: dict[str, Address] = {}
     for address, usual in zip(addresses, usual_names, strict=True):
@@ -103,8 +103,8 @@ def _cameras(typed: tuple[str, ...]) -> dict[str, Address]:
 def _broker(typed: str) -> Mqtt:
     try:
         broker = read_broker(typed)
-    except ConfigProblem as mistake:
-        raise click.BadParameter(mistake.message, param_hint="--broker") from None
+    except ConfigProblem as problem:
+        raise click.BadParameter(problem.message, param_hint="--broker") from None
     if broker.username and broker.password is None:
         return msgspec.structs.replace(
             broker, password=_ask_password(broker.username, "the broker")

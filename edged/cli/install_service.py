@@ -203,8 +203,8 @@ def _warnings(config: Path, needed: list[Path], credentials: dict[str, str]) -> 
         return
     try:
         text = re.sub(r"(?m)^\s*#.*", "", read_text(config))
-    except ConfigProblem as mistake:
-        yield str(mistake.report(config))
+    except ConfigProblem as problem:
+        yield str(problem.report(config))
         return
     used = set(re.findall(rf"(?<!\$)\$\{{({VARIABLE_NAME})\}}", text))
     for name in sorted(used - credentials.keys() - {"CREDENTIALS_DIRECTORY"}):

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from edged.cli.lazy_group import LazyGroup
-from edged.core.errors import EXIT_ERROR, EdgedError
+from edged.core.errors import EXIT_ERROR, EdgedError, describe_error
 
 COMMANDS = {
     "demo": "demo:command",
@@ -57,8 +57,7 @@ def main() -> None:
     except EdgedError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        _fail(f"{where}{error.strerror or error}", EXIT_ERROR)
+        _fail(describe_error(error, brief=True), EXIT_ERROR)
 
 
 def _open_closed_streams() -> None:

@@ -55,9 +55,6 @@ _DAY_AND_CLOCK = re.compile(
 _ADVICE = "write a time such as 02:13, yesterday or 2026-01-31T07:15, or an age such as 2h"
 
 
-# Options that several commands have, and the loading of the config that they adjust.
-
-
 def model_options(command: Command) -> Command:
     """Adds the `model_dir` and `detector` arguments."""
     command = click.option(

@@ -53,7 +53,6 @@ def _tell(title: str, results: Iterable[DeliveryResult]) -> bool:
 
 
 def make_test_alarm(node: str, camera: str) -> tuple[Event, EventPicture]:
-    """A test alarm and its picture."""
     message = "This is a test of the way from edged to you."
     event = make_event("test", node, camera, time.time(), test=True, message=message)
     card = np.full(CARD_SHAPE, (64, 44, 32), np.uint8)

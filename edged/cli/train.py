@@ -193,9 +193,9 @@ def _train_head(folder: Path, output: Path | None, model_dir: Path | None) -> No
     output = _with_suffix(output or Path(folder.resolve().name or "taught"), HEAD_SUFFIX)
     try:
         check_name(output.stem)
-    except ConfigProblem as mistake:
+    except ConfigProblem as problem:
         raise click.UsageError(
-            f"{output.stem!r} would name the attribute, but {mistake.message}. "
+            f"{output.stem!r} would name the attribute, but {problem.message}. "
             "Choose another name with --output."
         ) from None
     examples = find_examples(folder, _note)

@@ -40,8 +40,6 @@ Aspect = Literal["auto"] | Annotated[float, Meta(ge=0.2, le=5, extra={"unit": "a
 
 
 class GateConfig(Section, frozen=True, kw_only=True):
-    """The config of a camera's gate."""
-
     sensitivity: Fraction = 0.5
     check_interval: Annotated[float, Meta(gt=0, le=86400, extra={"unit": "seconds"})] = 10.0
     """How often the detector looks at a still scene."""

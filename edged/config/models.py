@@ -40,16 +40,10 @@ Threads = Annotated[int, Meta(ge=1, le=64)]
 
 
 def runs(backend: str, suffix: str) -> bool:
-    """The names of the backends, and the kinds of model file that each runs.
-
-    Whether the backend takes files of this kind.
-    """
+    """Whether this backend runs a model file of this kind."""
     if backend.endswith(PROVIDER_SUFFIX):
         return suffix in (".onnx", ".split")
     return suffix in BY_SUFFIX and backend in (AUTO, *BY_SUFFIX[suffix])
-
-
-# The config of the detector and the classifiers.
 
 
 class Fallback(Section, frozen=True, kw_only=True):

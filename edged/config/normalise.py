@@ -38,7 +38,7 @@ DEVICES = {
 Model = TypeVar("Model", DetectorConfig, ClassifierConfig)
 
 
-# Tidies the model, the backend and the fallbacks of a detector or classifier.
+# The model, the backend and the fallbacks of a detector or classifier.
 
 
 def normalise_chain(section: Chained, built_in: list[str], folder: Path) -> Chained:
@@ -157,7 +157,7 @@ def _camera(camera: Camera, config: Config, folder: Path) -> Camera:
         if same_host and camera.clip_username is None:
             password = camera.clip_password or camera.password
             camera = replace(camera, clip_username=camera.username, clip_password=password)
-    camera = _with_normalise_certificate(camera)
+    camera = _with_checked_certificate(camera)
     with at("decoder"):
         decoder = normalise_decoder(camera.decoder, folder)
     rules = []
@@ -169,7 +169,7 @@ def _camera(camera: Camera, config: Config, folder: Path) -> Camera:
     return replace(camera, gate=gate, decoder=decoder, rules=rules)
 
 
-def _with_normalise_certificate(camera: Camera) -> Camera:
+def _with_checked_certificate(camera: Camera) -> Camera:
     """A key that could have no effect would only look like protection."""
     hint = "Only rtsps, https and rtmps have certificates."
     if camera.ca and not (tls_address(camera.source) or tls_address(camera.clip_source or "")):

@@ -28,9 +28,6 @@ SHORTEST_SECRET = 8
 """Characters. Masking anything shorter wherever it occurs would garble the log."""
 
 
-# What makes a section of the config an output.
-
-
 class Output(NamedTuple):
     """Marks a field of `Config` as a row of the table of outputs.
 
@@ -69,8 +66,6 @@ class Tls(Section, frozen=True, kw_only=True):
 
 
 class Mqtt(OutputSettings, frozen=True, kw_only=True):
-    """The config of the broker."""
-
     host: Annotated[str, Meta(max_length=253)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     """1883, or 8883 with TLS."""
@@ -132,7 +127,7 @@ def _is_topic(text: str) -> bool:
 
 
 class Webhook(OutputSettings, frozen=True, kw_only=True):
-    """The config of the webhook. Its URL and its headers are secrets, so no message quotes them."""
+    """Its URL and its headers are secrets, so no message quotes them."""
 
     url: Text
     headers: Annotated[dict[str, Text], Meta(max_length=32)] = {}

@@ -110,7 +110,7 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
         raise NotImplementedError
 
     def check(self) -> None:
-        """Raises a `Mistake` for settings that this type cannot work with."""
+        """Raises a `ConfigProblem` for settings that this type cannot work with."""
 
     @property
     def kind(self) -> str:

@@ -60,7 +60,7 @@ class NodeConfig(StageSettings, frozen=True, kw_only=True):
 
 
 class Subgraph(Section, frozen=True, kw_only=True):
-    """The config of the graph."""
+    """Nodes that a graph uses as one."""
 
     inputs: list[str] = []
     """Names that its nodes can use like other nodes' names."""
@@ -69,7 +69,7 @@ class Subgraph(Section, frozen=True, kw_only=True):
 
 
 class Evidence(Section, frozen=True, kw_only=True):
-    """The config of pictures, clips and the history."""
+    """Pictures, clips and the history."""
 
     history: bool = True
     pictures: bool = True
@@ -96,8 +96,6 @@ class Evidence(Section, frozen=True, kw_only=True):
 
 
 class Web(Section, frozen=True, kw_only=True):
-    """The config of the web page."""
-
     host: str = "127.0.0.1"
     """The address to listen on; `0.0.0.0` is every one."""
     port: Annotated[int, Meta(ge=0, le=65535)] = DEFAULT_PORT
@@ -142,8 +140,6 @@ class Web(Section, frozen=True, kw_only=True):
 
 
 class Config(Section, frozen=True, kw_only=True):
-    """The top level of the config file."""
-
     version: Annotated[int, Meta(ge=1, le=CONFIG_VERSION)] = CONFIG_VERSION
     node: str = msgspec.field(default_factory=socket.gethostname)
     cameras: Live[Annotated[dict[str, Camera], Meta(min_length=1, max_length=MAX_CAMERAS)]]

@@ -24,7 +24,7 @@ _NEXT_COMMA = re.compile(r"(?:\s|#.*\n)*(, *)")
 
 @dataclass
 class Span:
-    """Where each value of a YAML text starts and ends, with aliases left as they are written."""
+    """Where a value of a YAML text starts and ends. An alias is left as it is written."""
 
     start: int
     end: int

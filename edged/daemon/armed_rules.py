@@ -22,7 +22,7 @@ UNSAVED = "arming will not survive a restart"
 _REASONS = {"schedule": "by schedule", "clock": "because the clock is wrong", "default": ""}
 
 
-class _Rule(NamedTuple):
+class _RuleArming(NamedTuple):
     armed: bool
     why: str
     until: float
@@ -37,7 +37,7 @@ def camera_arm_status(
 ) -> dict[str, Any]:
     """`timetables` is by rule, and `source` is where the order came from."""
     rules = {name: _rule(order, timetable, wall_time) for name, timetable in timetables.items()}
-    alike: dict[_Rule, list[str]] = {}
+    alike: dict[_RuleArming, list[str]] = {}
     for name, rule in sorted(rules.items(), key=lambda item: item[1].armed):
         alike.setdefault(rule, []).append(name)
     reasons = [
@@ -75,20 +75,20 @@ def node_arm_status(cameras: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _rule(order: ArmCommand | None, timetable: Timetable | None, wall_time: float) -> _Rule:
+def _rule(order: ArmCommand | None, timetable: Timetable | None, wall_time: float) -> _RuleArming:
     armed = rule_is_armed(order, timetable, wall_time)
     if timetable is None:
-        return _Rule(armed, "order" if order else "default", math.inf)
+        return _RuleArming(armed, "order" if order else "default", math.inf)
     ordered = order is not None and order_holds(order, timetable, wall_time)
     if not is_plausible(wall_time):
-        return _Rule(armed, "order" if ordered else "clock", math.inf)
+        return _RuleArming(armed, "order" if ordered else "clock", math.inf)
     until = timetable.next_change(wall_time)
     if until < math.inf and timetable.is_armed(until) == armed:  # the schedule takes over
         until = timetable.next_change(until)
-    return _Rule(armed, "order" if ordered else "schedule", until)
+    return _RuleArming(armed, "order" if ordered else "schedule", until)
 
 
-def _in_words(rule: _Rule, source: str, zone: str | None) -> str:
+def _in_words(rule: _RuleArming, source: str, zone: str | None) -> str:
     why = SOURCES.get(source, "by an order") if rule.why == "order" else _REASONS[rule.why]
     if rule.until < math.inf:
         local = datetime.fromtimestamp(rule.until).astimezone(zone_of(zone))

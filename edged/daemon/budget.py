@@ -143,7 +143,7 @@ def _read(path: Path) -> str:
 
 
 class Pool:
-    """The pool: every camera's ring, reserved before its first frame."""
+    """Every camera's ring, reserved before its first frame."""
 
     def __init__(self, layouts: Mapping[str, RingLayout]) -> None:
         self._rings: dict[str, tuple[int, RingLayout]] = {}

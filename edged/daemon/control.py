@@ -34,14 +34,12 @@ SOCKET_NAME = "control.sock"
 OPEN_WAIT_S = 0.5
 MAX_REQUEST_BYTES = 4096
 REQUESTS_PER_TURN = 16  # a flood of requests must not starve the frames
+Commands = Mapping[str, Callable[..., Any]]
 
 
 class _Request(msgspec.Struct):
     command: str
     arguments: dict[str, Any] = {}
-
-
-Commands = Mapping[str, Callable[..., Any]]
 
 
 def carry_out(commands: Commands, name: str, arguments: dict[str, Any]) -> Any:

@@ -27,6 +27,12 @@ from edged.daemon.state_dir import RuntimeDir
 from edged.daemon.unsent import UnsentEvents
 
 LAST_PICTURES_S = LAST_EVENTS_S = 2.0
+log = logging.getLogger(__name__)
+
+RECENT_EVENTS = 50
+AUXILIARY_STOP_S = 4.0
+STORE_S = 3.0
+PUBLISH_STOP_S = 4.0
 
 
 class AuxiliaryWorkers:
@@ -85,14 +91,6 @@ class AuxiliaryWorkers:
     def arrange_clips(self, config: Config, ingests: Mapping[str, IngestHandle]) -> None:
         self._recording.arrange(config, ingests)
         self._evidence.read_packets_from(self._recording.packets)
-
-
-log = logging.getLogger(__name__)
-
-RECENT_EVENTS = 50
-AUXILIARY_STOP_S = 4.0
-STORE_S = 3.0
-PUBLISH_STOP_S = 4.0
 
 
 @dataclass(frozen=True)

@@ -163,10 +163,7 @@ def _policy(config: Config, strongest_first: Iterable[StageSettings]) -> Policy:
 
 
 def without_fixed_changes(running: Config, wanted: LoadedConfig) -> tuple[LoadedConfig, list[str]]:
-    """Which changes to a config a running daemon can take: those to its `Live` keys.
-
-    The config that can be applied now, and the keys whose changes need a restart.
-    """
+    """The config with its `Live` changes alone, and the keys whose changes need a restart."""
     config = _with_live_changes(running, wanted.config)
     return dataclasses.replace(wanted, config=config), list(_differences(config, wanted.config))
 

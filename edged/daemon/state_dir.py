@@ -132,9 +132,7 @@ class RuntimeDir:
     """A folder in memory, for what must outlive the daemon when the disk will not take it.
 
     Unlike a disk it never stalls, so the supervisor's loop may use it. It ends with the board's
-    power.
-
-    Only for the daemon that has claimed the state directory.
+    power. Only for the daemon that has claimed the state directory.
     """
 
     def __init__(self, state_dir: Path) -> None:

@@ -15,6 +15,7 @@ from edged.config.scalars import zone_of
 from edged.core.whole_file import open_whole, sync_folder
 
 NOTE_FILE = "timezone.json"
+UNREADABLE = (OSError, ValueError, msgspec.DecodeError)
 
 
 class Versioned(msgspec.Struct):
@@ -22,7 +23,6 @@ class Versioned(msgspec.Struct):
 
 
 Content = TypeVar("Content", bound=Versioned)
-UNREADABLE = (OSError, ValueError, msgspec.DecodeError)
 
 
 class StateFile:

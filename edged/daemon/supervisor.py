@@ -290,7 +290,7 @@ class Supervisor:
 
 
 def wait_for_memory(plan: Plan, claim: StateDirLock) -> bool:
-    """Before a start: waiting, and saying so, while other programs hold the memory that it needs.
+    """Wait, and say so, while other programs hold the memory that a start needs.
 
     False if a signal ended the wait. A config that could never fit is refused.
     """

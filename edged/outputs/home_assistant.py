@@ -42,7 +42,7 @@ def literal(name: str) -> str:
 
 
 class Entity(NamedTuple):
-    """The entities of a node and of a camera, and how each reads edged's ordinary topics."""
+    """One entity, and how it reads edged's ordinary topics."""
 
     component: str
     key: tuple[str, ...]

@@ -65,7 +65,7 @@ class Address:
 
 
 def read_address(typed: str) -> Address:
-    """Raises Mistake. In a URL a password may be percent-encoded; elsewhere it is as typed."""
+    """Raises ConfigProblem. In a URL a password may be percent-encoded; elsewhere it is as typed."""
     named = _NAMED.fullmatch(_plain(typed))
     assert named
     name, rest = named[1], named[2].strip()
@@ -83,7 +83,7 @@ def read_address(typed: str) -> Address:
 
 
 def read_broker(typed: str) -> Mqtt:
-    """`[mqtt[s]://][USER[:PASSWORD]@]HOST[:PORT]`. Raises Mistake."""
+    """`[mqtt[s]://][USER[:PASSWORD]@]HOST[:PORT]`. Raises ConfigProblem."""
     typed = _plain(typed)
     scheme = re.match("mqtt(s?)://", typed, re.IGNORECASE)
     rest = typed[scheme.end() if scheme else 0 :]
@@ -116,10 +116,7 @@ def _split(typed: str) -> tuple[str | None, str | None, str]:
 
 
 class Make(NamedTuple):
-    """Where cameras of each make keep their streams.
-
-    In the paths, `#` stands for the channel of a recorder or of a camera with several lenses.
-    """
+    """Where cameras of one make keep their streams."""
 
     name: str
     main: str

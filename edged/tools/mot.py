@@ -111,10 +111,7 @@ class MotWriter:
 
 @dataclass(frozen=True)
 class Labels:
-    """Reading MOTChallenge labels, as tools write them and as spreadsheets save them.
-
-    One entry for each labelled box.
-    """
+    """MOTChallenge labels, as tools write them and as spreadsheets save them."""
 
     frames: NDArray[np.int64]
     ids: NDArray[np.int64]

@@ -21,7 +21,7 @@ _STAGES, _FRAMES = 1, 2
 
 
 class Recorder(contextlib.ExitStack):
-    """Writing each camera's tracks and annotated video as its frames finish."""
+    """Writes each camera's tracks and annotated video as its frames finish."""
 
     def __init__(
         self,

@@ -37,9 +37,7 @@ LOOK_SECONDS = 1.5  # at least, between keyframes decoded asleep: they are the d
 
 
 class Cadence:
-    """Which frames `fps` selects.
-
-    Selects the frame nearest to each point of a grid, so jitter cannot tip the choice.
+    """Selects the frame nearest to each point of a grid of `fps`, so jitter cannot tip the choice.
 
     Where `fps` divides the source's rate the grid follows the frames, or a camera's drift would
     in time put them halfway between two points.

@@ -41,7 +41,7 @@ AVI_UNKNOWN_FRAMES = 1 << 30  # what FFmpeg states when it writes to a pipe
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
-    """Opening a video file, and what its header says."""
+    """What a video file's header says."""
 
     size: tuple[int, int]
     """Width and height as stored, before any rotation."""

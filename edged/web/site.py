@@ -34,9 +34,7 @@ STALE_FRAMES = 2.5
 
 
 class Assets:
-    """The page's own files. They are held in memory, so an upgrade on disk cannot mix two
-    versions.
-    """
+    """The page's own files, held in memory so that an upgrade cannot mix two versions."""
 
     def __init__(self) -> None:
         paths = sorted(path for path in FOLDER.rglob("*") if path.suffix in _TYPES)

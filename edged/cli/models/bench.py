@@ -83,8 +83,8 @@ def _section(model: str, backend: str, options: dict[str, str], threads: int) ->
     written = ModelConfig(model=model, backend=backend, backend_options=options, threads=threads)
     try:
         section = normalise_chain(written, list(PUBLISHED), Path.cwd())
-    except ConfigProblem as mistake:
-        raise click.UsageError(f"{mistake.message}. {mistake.suggestion or ''}".strip()) from None
+    except ConfigProblem as problem:
+        raise click.UsageError(f"{problem.message}. {problem.suggestion or ''}".strip()) from None
     if is_head(section.model):  # its own work is nothing beside the network's
         section = msgspec.structs.replace(section, model=RESNET18)
     kind = ClassifierConfig if _classifies(section) else DetectorConfig

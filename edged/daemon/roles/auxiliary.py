@@ -19,6 +19,8 @@ from edged.vision.tracks import Still, Tracks
 
 TRAIL_FRAMES = 50
 TRAIL_S = 5.0
+# It may wait for a slow disk or a busy board, since nothing waits for it.
+POLICY = Policy("soft_skip", restart=True, frame_timeout=30.0, start_timeout=120.0)
 
 
 class Stills:
@@ -74,10 +76,6 @@ def copy_pixels(frame: FinishedFrame) -> int:
         os.pwrite(descriptor, pixels.data, 0)
         on_error.pop_all()
     return descriptor
-
-
-# It may wait for a slow disk or a busy board, since nothing waits for it.
-POLICY = Policy("soft_skip", restart=True, frame_timeout=30.0, start_timeout=120.0)
 
 
 class AuxiliaryHandle(WorkerHandle):

@@ -22,6 +22,19 @@ from edged.daemon.roles.ingest import AttachPackets, PacketMemory
 from edged.evidence import FOLDER
 from edged.vision.tracks import Still
 
+log = logging.getLogger(__name__)
+
+MAX_EVENTS = 5000
+MAX_COPIED_BYTES = 32 << 20
+MAX_COPIES = 64
+"""Frames that wait to be drawn. Whatever the others hold, a camera may have one."""
+KEPT_SHARE = 0.5
+"""Of that room, the most that pictures for alarms to come may take."""
+FRAME_WAIT_S = 15.0
+"""A sleeping decoder's alarm has no pixels, so it takes the next picture of the unchanged scene."""
+MAX_DELAY_S = 30.0  # from a frame to its event; more means that the wall clock has jumped
+TRIES_WITH_PICTURE, TRIES = 2, 4
+
 
 class EvidenceSetup(WorkerMessage):
     config: Config
@@ -48,20 +61,6 @@ class DropCounts(WorkerMessage):
 
 class EventStored(WorkerMessage):
     pass
-
-
-log = logging.getLogger(__name__)
-
-MAX_EVENTS = 5000
-MAX_COPIED_BYTES = 32 << 20
-MAX_COPIES = 64
-"""Frames that wait to be drawn. Whatever the others hold, a camera may have one."""
-KEPT_SHARE = 0.5
-"""Of that room, the most that pictures for alarms to come may take."""
-FRAME_WAIT_S = 15.0
-"""A sleeping decoder's alarm has no pixels, so it takes the next picture of the unchanged scene."""
-MAX_DELAY_S = 30.0  # from a frame to its event; more means that the wall clock has jumped
-TRIES_WITH_PICTURE, TRIES = 2, 4
 
 
 class _FrameCopy:

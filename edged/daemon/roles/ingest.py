@@ -28,6 +28,7 @@ WINDOW_FRAMES = 10
 WINDOWS = 9
 """Their median counts, so the few seconds in which a worker is replaced do not."""
 ENOUGH_WINDOWS = 5
+log = logging.getLogger(__name__)
 
 
 class Overload:
@@ -103,9 +104,6 @@ class PacketMemory:
         """For the camera's `source`, if this one is for its `clip_source`."""
         self.descriptor = linux.sealed_memory("edged-packets", size)
         weakref.finalize(self, os.close, self.descriptor)
-
-
-log = logging.getLogger(__name__)
 
 
 class IngestHandle(WorkerHandle):

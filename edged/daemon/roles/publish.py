@@ -22,6 +22,10 @@ from edged.daemon.unsent import UnsentEvents
 from edged.outputs.destination import EventPicture
 from edged.outputs.pictures import PictureQueue
 
+MAX_WAITING = 10_000
+"""Events that no publisher has taken. Its outboxes bound those that it has."""
+BATCH = 100
+
 
 class PublishSetup(WorkerMessage):
     config: Config
@@ -45,11 +49,6 @@ class Receipt(WorkerMessage):
     """By the publisher itself."""
     safe: list[str]
     """The ids of events that the publisher's death can no longer lose."""
-
-
-MAX_WAITING = 10_000
-"""Events that no publisher has taken. Its outboxes bound those that it has."""
-BATCH = 100
 
 
 class PublishHandle(WorkerHandle):

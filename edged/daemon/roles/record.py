@@ -16,6 +16,7 @@ from edged.daemon.roles.auxiliary import AuxiliaryHandle
 from edged.daemon.roles.ingest import IngestHandle, LinkChanged, PacketMemory, SourceEnded
 
 REPORT_AGAIN_AFTER_S = 600.0  # a poor link comes and goes
+log = logging.getLogger(__name__)
 
 
 class RecordSetup(WorkerMessage):
@@ -64,9 +65,6 @@ class RecordHandle(AuxiliaryHandle):
         if not self._offline and now >= self._quiet_until:
             self._offline, self._quiet_until = True, now + REPORT_AGAIN_AFTER_S
             self.notices.take(Announce("fault", text, camera, {"reason": "clip_source_offline"}))
-
-
-log = logging.getLogger(__name__)
 
 
 class ClipRecorders:

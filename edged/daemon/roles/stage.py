@@ -20,6 +20,11 @@ from edged.runtime.messages import Reply, Task
 from edged.runtime.replica import FAILURES_IN_A_ROW, Replica
 from edged.runtime.ring import RingLayout
 
+# A replica that fails for one camera still serves the others, so it is replaced only this often.
+ONE_CAMERA_RESTART_S = 60.0
+# No camera waits for an optional stage. A file misses nothing by starting a little later.
+FILES_WAIT_S = 10.0
+
 
 class StageSetup(WorkerMessage):
     node: str
@@ -42,12 +47,6 @@ class RestoreState(WorkerMessage):
     state: bytes
     remembered: bool = False
     """It is what the stage gave to `remember`, and not its checkpoint."""
-
-
-# A replica that fails for one camera still serves the others, so it is replaced only this often.
-ONE_CAMERA_RESTART_S = 60.0
-# No camera waits for an optional stage. A file misses nothing by starting a little later.
-FILES_WAIT_S = 10.0
 
 
 class StageHandle(WorkerHandle):

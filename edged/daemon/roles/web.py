@@ -18,6 +18,8 @@ from edged.daemon.roles.auxiliary import AuxiliaryHandle, Stills, copy_pixels
 from edged.vision.tracks import Still
 from edged.web.own_secret import login_link, own_secret
 
+MAX_UNSENT_EVENTS = 50
+
 
 class WebSetup(WorkerMessage):
     config: Config
@@ -44,9 +46,6 @@ class WantEvents(WorkerMessage):
 
 class NewEvents(WorkerMessage):
     events: list[Event]
-
-
-MAX_UNSENT_EVENTS = 50
 
 
 class WebHandle(AuxiliaryHandle):

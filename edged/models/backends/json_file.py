@@ -15,7 +15,7 @@ MAX_BYTES = 8 * MB
 Schema = TypeVar("Schema", bound=msgspec.Struct)
 
 
-class _Versioned(msgspec.Struct):
+class _Header(msgspec.Struct):
     version: Annotated[int, Meta(ge=1)]
 
 
@@ -30,7 +30,7 @@ def read_json_file(path: Path, schema: type[Schema], noun: str, newest: int) -> 
         raise ModelError(f"{path} is too big for {noun}; the limit is {MAX_BYTES // MB} MB.")
     try:
         text = content.decode(json.detect_encoding(content))
-        if msgspec.json.decode(text, type=_Versioned).version > newest:
+        if msgspec.json.decode(text, type=_Header).version > newest:
             raise ModelError(
                 f"{path} is for a newer edged; this one reads version {newest}. "
                 "Upgrade edged, or make the file again with this one."

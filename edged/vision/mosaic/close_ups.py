@@ -27,6 +27,21 @@ SAME_OBJECT = 0.3  # intersection over union with the box that was to be looked 
 
 
 # Shows the model an object turned or widened, as it would look to an upright camera.
+LIKELY = 9  # of them; the others are tried only every second round
+WAIT_SECONDS = 0.5  # ...this long for each further pair
+MIN_SIDE = 28.0  # picture pixels; anything smaller passes for a person when it is turned
+FOUND = 0.5  # of a track's box lies in something that the plain look has found
+RETRIES = 2  # failures after which a warp that worked is no longer tried first
+LEAST_SCORE = 0.42  # with so many tries, a lower one comes up by chance
+UPSIDE_DOWN_SCORE = 0.55
+PROMISING = 0.25  # a warp that scores this is tried again at once
+ONLY_UPRIGHT = ("animal", "two-wheeler")  # what someone who is turned the wrong way passes for
+CHECKS = 3  # close-ups of a doubted person...
+CHECK_SECONDS = 0.2  # ...this far apart...
+CHECK_SIDE = 100.0  # ...and this many canvas pixels long
+PLACES = (6, 4)
+MEMORY = 0.9  # what is left of a place's successes after each further one
+STATE_VERSION = 1
 
 
 class Warp(NamedTuple):
@@ -125,24 +140,7 @@ WARPS = (
 )
 """The likeliest first. The model bears a lean of about 20 degrees."""
 
-LIKELY = 9  # of them; the others are tried only every second round
 EAGER_LOOKS = 3 * len(WARPS)  # that a track may have without success, before it has to wait...
-WAIT_SECONDS = 0.5  # ...this long for each further pair
-MIN_SIDE = 28.0  # picture pixels; anything smaller passes for a person when it is turned
-FOUND = 0.5  # of a track's box lies in something that the plain look has found
-RETRIES = 2  # failures after which a warp that worked is no longer tried first
-LEAST_SCORE = 0.42  # with so many tries, a lower one comes up by chance
-UPSIDE_DOWN_SCORE = 0.55
-PROMISING = 0.25  # a warp that scores this is tried again at once
-ONLY_UPRIGHT = ("animal", "two-wheeler")  # what someone who is turned the wrong way passes for
-
-CHECKS = 3  # close-ups of a doubted person...
-CHECK_SECONDS = 0.2  # ...this far apart...
-CHECK_SIDE = 100.0  # ...and this many canvas pixels long
-
-PLACES = (6, 4)
-MEMORY = 0.9  # what is left of a place's successes after each further one
-STATE_VERSION = 1
 
 
 class _Learned(msgspec.Struct):

@@ -1,1 +1,1 @@
-"""Rules: tracks in, alarms out. `rulebook.RuleBook` runs all the rules of one camera."""
+"""Rules: tracks in, alarms out. `engine.RuleEngine` runs all the rules of one camera."""

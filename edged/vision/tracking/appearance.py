@@ -41,6 +41,8 @@ _U_BIN = LEVELS + np.clip(
     (_BYTE - 128 + CHROMA_RANGE) * LEVELS // (2 * CHROMA_RANGE), 0, LEVELS - 1
 )
 _V_BIN = LEVELS + _U_BIN
+SAME_PATCH = 0.85
+"""The correlation above which a parked object's place still shows that object."""
 
 
 def _blur() -> Floats:
@@ -129,8 +131,6 @@ def _distance(first: Looks, second: Looks) -> tuple[Floats, Floats]:
 
 
 _PATCH = np.linspace(0.15, 0.85, 16)
-SAME_PATCH = 0.85
-"""The correlation above which a parked object's place still shows that object."""
 
 
 def patch(picture: Picture, box: Floats) -> bytes:

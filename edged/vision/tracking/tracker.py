@@ -49,7 +49,7 @@ LONGEST_MISS = 0.34
 SNAPSHOT_VERSION = 1
 
 
-class _Snapshot(msgspec.Struct):
+class _TrackerState(msgspec.Struct):
     version: int
     time: float
     interval: float
@@ -118,7 +118,7 @@ class Tracker:
     def snapshot(self) -> bytes:
         """Everything that `from_snapshot` needs to go on as this tracker would."""
         table = self._table
-        saved = _Snapshot(
+        saved = _TrackerState(
             version=SNAPSHOT_VERSION,
             time=self._time,
             interval=self._interval,
@@ -141,7 +141,7 @@ class Tracker:
     def from_snapshot(cls, snapshot: bytes) -> Tracker:
         """Raises ValueError if the bytes are not a snapshot of this version."""
         try:
-            saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+            saved = msgspec.msgpack.decode(snapshot, type=_TrackerState)
         except msgspec.DecodeError as error:
             raise ValueError(f"not a tracker snapshot: {error}") from error
         if saved.version != SNAPSHOT_VERSION:

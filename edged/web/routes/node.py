@@ -24,8 +24,6 @@ _SKELETON = "cameras:\n  {name}:\n    source: rtsp://USER:PASSWORD@ADDRESS/STREA
 
 
 class ArmBody(msgspec.Struct, forbid_unknown_fields=True):
-    """The running daemon: its cameras, status, metrics and controls."""
-
     armed: bool | None
     camera: str | None = None
     delay: float | None = None
