@@ -50,10 +50,7 @@ __all__ = [
 
 
 class Graph:
-    """edged inside a program of your own. The daemon's modules load only when a graph runs.
-
-    A config's cameras and graph, with any stages that you add.
-    """
+    """A config's cameras and graph, with any stages that you add."""
 
     def __init__(self, config: str | os.PathLike[str] | Mapping[str, Any]) -> None:
         """From a config file, or a mapping with the same keys."""

@@ -120,7 +120,7 @@ def _until(group: list[StoredPacket], end: float) -> list[StoredPacket]:
     return [*group[:count], *itertools.takewhile(lambda r: r.time < last, group[count:])]
 
 
-class _AwaitedClip(NamedTuple):
+class _ClipAlarm(NamedTuple):
     moment: float
     position: int
 
@@ -185,8 +185,8 @@ class Clips:
         self._warn(camera, None)
 
     def _share_out(
-        self, camera: str, alarms: list[_AwaitedClip]
-    ) -> list[tuple[_Video, list[_AwaitedClip]]]:
+        self, camera: str, alarms: list[_ClipAlarm]
+    ) -> list[tuple[_Video, list[_ClipAlarm]]]:
         """An alarm goes to the fallback if only that shows it."""
         main = _Video(self._rings[camera], self._rings[camera].records())
         shares = [(main, alarms)]
@@ -202,13 +202,13 @@ class Clips:
                 ]
         return [share for share in shares if share[1]]
 
-    def _awaited(self) -> dict[str, list[_AwaitedClip]]:
+    def _awaited(self) -> dict[str, list[_ClipAlarm]]:
         alarms = defaultdict(list)
         for camera, position, moment in self._archive.awaited_clips():
-            alarms[camera].append(_AwaitedClip(moment, position))
+            alarms[camera].append(_ClipAlarm(moment, position))
         return {camera: sorted(each) for camera, each in alarms.items()}
 
-    def _overlapping(self, alarms: list[_AwaitedClip]) -> list[_AwaitedClip]:
+    def _overlapping(self, alarms: list[_ClipAlarm]) -> list[_ClipAlarm]:
         """The first, and all whose clips would run into one with its own."""
         span = self._config.evidence.before + self._config.evidence.after
         group = alarms[:1]
@@ -218,7 +218,7 @@ class Clips:
             group.append(alarm)
         return group
 
-    def _due(self, video: _Video, group: list[_AwaitedClip]) -> list[_AwaitedClip]:
+    def _due(self, video: _Video, group: list[_ClipAlarm]) -> list[_ClipAlarm]:
         settings, now, (ring, records) = self._config.evidence, time.monotonic(), video
         ended = now - settings.after - SETTLE_SECONDS
         complete = [alarm for alarm in group if alarm.moment <= ended]
@@ -236,7 +236,7 @@ class Clips:
         waited_enough = complete == group or ended - first > LONGEST_WAIT
         return complete if waited_enough or fills_ring(first - settings.before) else []
 
-    def _cut(self, camera: str, video: _Video, alarms: list[_AwaitedClip]) -> None:
+    def _cut(self, camera: str, video: _Video, alarms: list[_ClipAlarm]) -> None:
         if not alarms:
             return
         settings, (ring, records) = self._config.evidence, video
@@ -257,7 +257,7 @@ class Clips:
             if shown:
                 self._store(camera, clip, shown)
 
-    def _store(self, camera: str, clip: Clip, alarms: list[_AwaitedClip]) -> None:
+    def _store(self, camera: str, clip: Clip, alarms: list[_ClipAlarm]) -> None:
         offsets = {alarm.position: clip.offset_of(alarm.moment) for alarm in alarms}
         size = sum(len(packet.data) for packet in clip.packets)
         settings = self._config.cameras[camera]
@@ -278,7 +278,7 @@ class Clips:
             self._warn(camera, f"camera {camera} has no clips: {error}")
         self._context.keep(b"")
 
-    def _forgo(self, alarms: list[_AwaitedClip], reason: str) -> None:
+    def _forgo(self, alarms: list[_ClipAlarm], reason: str) -> None:
         self._archive.forgo_clips([alarm.position for alarm in alarms], reason)
 
     def _warn(self, camera: str, message: str | None) -> None:

@@ -65,7 +65,7 @@ class Address:
 
 
 def read_address(typed: str) -> Address:
-    """Raises ConfigProblem. In a URL a password may be percent-encoded; elsewhere it is as typed."""
+    """Raises ConfigProblem. A password is as typed, but in a URL it may be percent-encoded."""
     named = _NAMED.fullmatch(_plain(typed))
     assert named
     name, rest = named[1], named[2].strip()

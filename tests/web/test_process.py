@@ -71,7 +71,7 @@ def test_with_no_config_the_page_is_served_and_offers_yaml(tmp_path, clip):
     ):
         client = Client(page_url(daemon), bearer(daemon))
         assert urlsplit(client.url).hostname == "127.0.0.1"
-        assert client.url in daemon.log
+        eventually(lambda: client.url in daemon.log)
         [camera] = client.get("/api/site").json["cameras"]
         address = f"/api/cameras/{quote(camera['name'])}/rules"
         drawing = client.get(address).json

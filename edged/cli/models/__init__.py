@@ -23,8 +23,6 @@ COMMANDS = {
 
 
 class Canvas(click.ParamType):  # type: ignore[type-arg]
-    """What several of these commands take."""
-
     name = "WxH"
 
     def convert(self, value: str, param: object, ctx: object) -> tuple[int, int]:

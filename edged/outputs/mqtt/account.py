@@ -59,10 +59,7 @@ def _load_identity(context: ssl.SSLContext, cert: str, key: str | None) -> None:
 
 
 class BrokerError(Exception):
-    """Why a connection to the broker failed, in an installer's words.
-
-    Why a connection failed or ended, in plain words.
-    """
+    """Why a connection failed or ended, in an installer's words."""
 
 
 def explain_dialling(error: Exception, *, tls: bool) -> str:

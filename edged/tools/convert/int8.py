@@ -97,13 +97,11 @@ def _without_advice() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Layer:
-    """Finds the few layers that INT8 would ruin, by rounding one layer's results at a time.
+    """A node with weights, and its activation.
 
-    A layer suffers when one channel's rare extremes set the step for all its channels. In
+    In INT8 a layer suffers when one channel's rare extremes set the step for all its channels. In
     YOLOX-Nano that is so in the first two, and rounding them too leaves a detector that finds
     next to nothing.
-
-    A node with weights, and its activation.
     """
 
     nodes: list[int]
