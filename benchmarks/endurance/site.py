@@ -17,9 +17,9 @@ import yaml
 
 from harness.broker import Broker, Subscriber
 from harness.cameras import Publisher, RtspServer, encode_clip
-from harness.daemon import ROOT, Daemon
+from harness.daemon import Daemon
 from harness.disk import CannotMountError, Disk
-from harness.needs import data
+from harness.needs import ROOT, data
 from harness.proxy import Proxy
 
 NODE = "site"

@@ -13,7 +13,7 @@ import pytest
 from benchmarks.speed import capacity, footprint, handover, latency, plot, replays, report
 from benchmarks.speed.findings import Effort, Finding, InvalidRunError, Row
 from edged.core.errors import EdgedError
-from harness.daemon import ROOT
+from harness.needs import ROOT
 
 MEASUREMENTS: dict[str, Callable[[Effort], Finding]] = {
     "pets": replays.pets,

@@ -32,6 +32,11 @@ def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
     unchecked = check_models(loaded.config)  # first: a model's fault may look like a wrong label
     unchecked += check_options(loaded)
     plan = make_plan(loaded)
+    for name, destination in plan.config.notify.items():
+        from edged.outputs.notify.destination import url_problem
+
+        if problem := url_problem(destination.url):
+            raise loaded.error(["notify", name, "url"], problem)
     if not any(code.keys[-1] == "stage" for code in left_out):  # or it is not the config's graph
         print_table(("node", "processes", "on failure", "takes"), _graph_rows(plan))
         click.echo()
@@ -46,6 +51,8 @@ def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
     for name, camera in plan.config.cameras.items():
         if camera.is_file and not Path(camera.source).exists():
             click.echo(f"Warning: camera {name}: there is no file {camera.source}", err=True)
+        if camera.privacy and (camera.clips or camera.clip_source):
+            unchecked.append(f"camera {name} has privacy zones, so it records no clips")
     for warning in unchecked:
         click.echo(f"Warning: {warning}", err=True)
     for code in left_out:

@@ -18,7 +18,7 @@ from edged.cli.options import read_moment
 from edged.core.errors import EdgedError
 from edged.daemon.control import ask
 from edged.daemon.state_dir import SERVICE_STATE_DIR, default_state_dir
-from edged.daemon.state_file import noted_zone
+from edged.daemon.zone_note import noted_zone
 from edged.evidence.export import CSV_COLUMNS, as_csv_row, as_json_line, as_text
 from edged.evidence.history import History, HistoryEntry, HistoryFilter
 

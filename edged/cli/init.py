@@ -14,7 +14,7 @@ import click
 import msgspec
 import setproctitle
 
-from edged.config.outputs import NO_COMMANDS, Mqtt
+from edged.config.outputs import NO_COMMANDS, Mqtt, Notify
 from edged.config.problems import ConfigProblem
 from edged.config.schema import MAX_CAMERAS
 from edged.config.secrets import redact
@@ -31,6 +31,12 @@ from edged.video.connection import LoginError
 
 @click.command("init")
 @click.argument("addresses", metavar="ADDRESS...", nargs=-1, required=True)
+@click.option(
+    "--notify",
+    metavar="URL",
+    multiple=True,
+    help="Send messages to this Apprise URL, such as ntfys://ntfy.sh/TOPIC. May be repeated.",
+)
 @click.option("--broker", metavar="[USER[:PASSWORD]@]HOST[:PORT]", help="Send alarms over MQTT.")
 @click.option("--lan", is_flag=True, help="Open the web page to the network, with a new password.")
 @click.option(
@@ -50,6 +56,7 @@ from edged.video.connection import LoginError
 @click.option("--force", is_flag=True, help="Replace the config, and its passwords.")
 def command(
     addresses: tuple[str, ...],
+    notify: tuple[str, ...],
     broker: str | None,
     lan: bool,
     make: str | None,
@@ -69,15 +76,16 @@ def command(
         raise click.BadParameter("give a file name such as edged.yaml", param_hint="--output")
     cameras = _cameras(addresses)
     mqtt = None if broker is None else _broker(broker)
+    destinations = list(map(_destination, notify))
     for path in (output, secrets_folder(output)):
         if os.path.lexists(path) and not force:
             raise EdgedError(f"{path} exists. Choose another --output, or replace it with --force.")
-    draft = FirstConfig(_find_all(cameras, make), mqtt, lan=lan)
+    draft = FirstConfig(_find_all(cameras, make), mqtt, destinations, lan=lan)
     _write(draft, output)
     if mqtt and not mqtt.takes_commands:
         click.echo(f"broker: {NO_COMMANDS}")
     click.echo(f"\nWrote {output}. Next:\n")
-    for line in _next_steps(draft, output, has_broker=bool(mqtt)):
+    for line in _next_steps(draft, output, has_outputs=bool(mqtt or notify)):
         click.echo(line)
 
 
@@ -110,6 +118,18 @@ def _broker(typed: str) -> Mqtt:
             broker, password=_ask_password(broker.username, "the broker")
         )
     return broker
+
+
+def _destination(typed: str) -> Notify:
+    from edged.outputs.notify.destination import url_problem
+
+    try:
+        destination = Notify(url=typed.strip())
+    except ValueError as error:
+        raise click.BadParameter(str(error).replace("`url`", "it"), param_hint="--notify") from None
+    if problem := url_problem(destination.url):
+        raise click.BadParameter(problem, param_hint="--notify")
+    return destination
 
 
 def _ask_password(username: str, place: str) -> str:
@@ -171,10 +191,10 @@ def _write(draft: FirstConfig, output: Path) -> None:
     write_whole(output, draft.text(output), 0o644)
 
 
-def _next_steps(draft: FirstConfig, output: Path, *, has_broker: bool) -> Iterator[str]:
+def _next_steps(draft: FirstConfig, output: Path, *, has_outputs: bool) -> Iterator[str]:
     config, folder = shlex.quote(str(output)), secrets_folder(output).absolute()
     yield f"    edged doctor {config}"
-    if has_broker:
+    if has_outputs:
         yield f"    edged test-alarm {config}"
     yield f"    edged run {config}"
     if WEB_PASSWORD in draft.secrets:

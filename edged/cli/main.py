@@ -45,7 +45,7 @@ COMMANDS = {
 )
 @click.version_option(package_name="edged")
 def edged() -> None:
-    """Watch cameras, and raise alarms over MQTT."""
+    """Watch cameras, and send alarms to phones, MQTT and relays."""
 
 
 def main() -> None:

@@ -4,35 +4,36 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
-import cv2
-import numpy as np
 
 from edged.cli import options
-from edged.config.schema import OUTPUTS
+from edged.config.schema import OUTPUTS, Config
 from edged.core.errors import EXIT_ERROR
-from edged.core.events import Event, make_event
-from edged.outputs.destination import DeliveryResult, EventPicture, destinations
+from edged.outputs.destination import DeliveryError, DeliveryResult, destinations
+from edged.outputs.relays import relay_for
+from edged.outputs.test_alarm import make_test_alarm
 
 COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
-CARD_SHAPE = (360, 640, 3)
+ACTION_SECONDS = 2.0
 
 
 @click.command("test-alarm")
 @options.config_argument
 @click.option("--camera", help="The camera that the alarm names.  [default: the first]")
-def command(config: Path, camera: str | None) -> None:
+@click.option("--actions", is_flag=True, help="Also switch each action on for two seconds.")
+def command(config: Path, camera: str | None, actions: bool) -> None:
     """Send a test alarm and its picture to every output, and say what arrived.
 
     The daemon may be running or not. Exits with 0 only if everything arrived.
     """
     loaded, _ = options.load_to_inspect(config, None, None)
     node, cameras = loaded.config.node, loaded.config.cameras
-    if not (configured := destinations(loaded.config)):
+    switched = loaded.config.actions if actions else {}
+    if not (configured := destinations(loaded.config)) and not switched:
         sections = " or ".join(f"`{key}`" for key in OUTPUTS)
         raise loaded.error([], "alarms go only to the terminal", f"Add {sections}.")
     if camera is not None and camera not in cameras:
@@ -40,7 +41,25 @@ def command(config: Path, camera: str | None) -> None:
     event, picture = make_test_alarm(node, camera or next(iter(cameras)))
     click.echo(f"Test alarm {event['id']}, from camera {event['camera']} of {node}")
     arrived = [_tell(each.title, each.test(event, picture)) for each in configured]
+    arrived += [_tell(f"the action {name}", _try_action(name, loaded.config)) for name in switched]
     sys.exit(0 if all(arrived) else EXIT_ERROR)
+
+
+def _try_action(name: str, config: Config) -> Iterator[DeliveryResult]:
+    relay = relay_for(
+        f"{name}.test" if config.actions[name].mqtt else name, config.actions[name], config
+    )
+    try:
+        relay.connect()
+        try:
+            relay.start()
+            yield DeliveryResult("ok", "it was switched on")
+            time.sleep(ACTION_SECONDS)
+        finally:
+            relay.stop()
+        yield DeliveryResult("ok", "it was switched off")
+    except DeliveryError as error:
+        yield DeliveryResult("failed", f"it cannot be switched: {error}")
 
 
 def _tell(title: str, results: Iterable[DeliveryResult]) -> bool:
@@ -50,16 +69,3 @@ def _tell(title: str, results: Iterable[DeliveryResult]) -> bool:
         click.echo(f"  {click.style(f'{verdict:6}', fg=COLOURS[verdict])}  {text}")
         verdicts.add(verdict)
     return "failed" not in verdicts
-
-
-def make_test_alarm(node: str, camera: str) -> tuple[Event, EventPicture]:
-    message = "This is a test of the way from edged to you."
-    event = make_event("test", node, camera, time.time(), test=True, message=message)
-    card = np.full(CARD_SHAPE, (64, 44, 32), np.uint8)
-    lines = (("TEST ALARM", 2.4, 160), (event["time"], 0.8, 230), (event["id"], 0.7, 270))
-    for text, scale, baseline in lines:
-        font, weight = cv2.FONT_HERSHEY_SIMPLEX, round(2 * scale)
-        (width, _), _ = cv2.getTextSize(text, font, scale, weight)
-        origin = (CARD_SHAPE[1] - width) // 2, baseline
-        cv2.putText(card, text, origin, font, scale, (255, 255, 255), weight, cv2.LINE_AA)
-    return event, EventPicture(camera, event["id"], cv2.imencode(".jpg", card)[1].tobytes())

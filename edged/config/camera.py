@@ -111,6 +111,8 @@ class Camera(Section, frozen=True, kw_only=True):
     slots: Annotated[int, Meta(ge=2, le=32)] = 3
     priority: Live[Annotated[float, Meta(ge=0.1, le=100)]] = 1.0
     masks: Live[Annotated[list[Polygon], Meta(max_length=64)]] = []
+    privacy: Annotated[list[Polygon], Meta(max_length=64)] = []
+    """Blanked before anything sees the picture. Such a camera has no clips."""
     gate: Live[GateConfig] = GateConfig()
     tamper: Live[bool] = True
     clips: Live[bool | None] = None
@@ -123,7 +125,9 @@ class Camera(Section, frozen=True, kw_only=True):
     rules: Live[Annotated[list[AnyRule], Meta(max_length=256)]] = []
 
     def has_clips(self, *, by_default: bool) -> bool:
-        return (by_default or bool(self.clip_source)) if self.clips is None else self.clips
+        """A clip is the camera's own video, which cannot be blanked."""
+        wanted = (by_default or bool(self.clip_source)) if self.clips is None else self.clips
+        return wanted and not self.privacy
 
     @property
     def clip_stream(self) -> "Camera":

@@ -1,16 +1,18 @@
 """What a config must satisfy beyond the types of its values."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from edged.config.camera import Camera
 from edged.config.models import DEFAULT_LABELS, MOTION_LABEL, ClassifierConfig
+from edged.config.outputs import Action, EventFilter
 from edged.config.problems import ConfigProblem, Keys, at, shown, suggest
-from edged.config.rules import Rule
+from edged.config.rules import Rule, Schedule, rule_types
 from edged.config.schema import Config
 from edged.config.values import Point, check_camera_name, check_name
+from edged.core.events import TROUBLES
 
 MIN_EXTENT = 1e-4
 """As a fraction of the picture: under one pixel of the largest picture allowed."""
@@ -43,12 +45,15 @@ def check(config: Config) -> None:
     for keys, rule in _rules(config):
         with at(*keys):
             _check_rule(rule, config)
+    for keys, section in _filters(config):
+        with at(*keys):
+            _check_filter(section, config)
 
 
 def check_labels(config: Config, known: Sequence[str]) -> None:
     known = [label.lower() for label in known]
     for keys, label in _labels(config):
-        if label not in known and (label != MOTION_LABEL or keys[0] != "cameras"):
+        if label not in known and (label != MOTION_LABEL or keys[0] in ("detector", "classifiers")):
             raise ConfigProblem(
                 f"the detector's model has no label {shown(label, 'like this')}",
                 _advice_on_label(label, known),
@@ -89,10 +94,16 @@ def _rules(config: Config) -> Iterator[tuple[Keys, Rule]]:
             yield ("cameras", name, "rules", index), rule
 
 
+def _filters(config: Config) -> Iterator[tuple[Keys, EventFilter]]:
+    yield from ((("notify", name), each) for name, each in config.notify.items())
+    yield from ((("actions", name), each) for name, each in config.actions.items())
+
+
 def _names(config: Config) -> Iterator[tuple[Keys, str]]:
     yield ("node",), config.node
     yield from (((*keys, "name"), rule.name) for keys, rule in _rules(config))
     yield from ((("classifiers", name), name) for name in config.classifiers)
+    yield from ((keys, str(keys[-1])) for keys, _ in _filters(config))
     yield from ((("graph", name), name) for name in config.graph or {})
     for name, subgraph in config.subgraphs.items():
         yield ("subgraphs", name), name
@@ -102,6 +113,7 @@ def _names(config: Config) -> Iterator[tuple[Keys, str]]:
 def _labels(config: Config) -> Iterator[tuple[Keys, str]]:
     lists: list[tuple[Keys, list[str]]] = [(keys, rule.labels) for keys, rule in _rules(config)]
     lists += [(("classifiers", name), each.labels) for name, each in config.classifiers.items()]
+    lists += [(keys, each.labels) for keys, each in _filters(config)]
     # The default names what is worth tracking, whether or not a user's own model has it all.
     if tuple(config.detector.labels) != DEFAULT_LABELS:
         lists.append((("detector",), config.detector.labels))
@@ -116,9 +128,10 @@ def _check_camera(camera: Camera) -> None:
         raise ConfigProblem("there is a password but no `username`", keys=["password"])
     if camera.clip_password and not camera.clip_username:
         raise ConfigProblem("there is a password but no `clip_username`", keys=["clip_password"])
-    for index, mask in enumerate(camera.masks):
-        with at("masks", index):
-            _check_polygon(mask)
+    for key, polygons in (("masks", camera.masks), ("privacy", camera.privacy)):
+        for index, polygon in enumerate(polygons):
+            with at(key, index):
+                _check_polygon(polygon)
     names = [rule.name for rule in camera.rules]
     for index, name in enumerate(names):
         if names.index(name) < index:
@@ -134,6 +147,7 @@ def _check_rule(rule: Rule, config: Config) -> None:
         with at("points"):
             (_check_line if rule.shape == "line" else _check_polygon)(rule.outline)
     rule.check()
+    _check_schedule(rule.schedule, config)
     for side in ("height", "width"):
         least, most = getattr(rule, f"min_{side}"), getattr(rule, f"max_{side}")
         if least > most:
@@ -152,6 +166,43 @@ def _check_rule(rule: Rule, config: Config) -> None:
                 raise ConfigProblem("this cannot be empty")
             if rule.if_no_attribute == "ignore":
                 _check_refined(rule.wanted_labels, config.classifiers[name])
+
+
+def _check_schedule(schedule: Schedule | None, config: Config) -> None:
+    if schedule and schedule.follows_sun and config.location is None:
+        raise ConfigProblem(
+            "sunrise and sunset need the site's `location`",
+            "At the top level, add `location: {latitude: 52.5, longitude: 13.4}`.",
+            keys=["schedule"],
+        )
+
+
+def _check_filter(section: EventFilter, config: Config) -> None:
+    """A name that nothing has would quietly let no alarm through."""
+    _check_schedule(section.schedule, config)
+    _check_among("cameras", section.cameras, config.cameras, "there is no camera {}")
+    if isinstance(section, Action) and section.mqtt and config.mqtt is None:
+        raise ConfigProblem("there is no broker", "Add `mqtt` at the top level.", keys=["mqtt"])
+    if config.graph is not None:
+        return  # a user's own stage may raise anything
+    rules: list[str] = []
+    for name in section.cameras or config.cameras:
+        own = config.cameras[name].rules
+        rules += [rule.name for rule in own if rule.alarm] if own else ["object"]
+    _check_among("rules", section.rules, rules, "no rule named {} raises alarms there")
+    troubles = ["tamper"] if isinstance(section, Action) else TROUBLES
+    _check_among(
+        "types", section.types, [*rule_types(), *troubles], "{} is not a type that it takes"
+    )
+    labels = [*config.tracked_labels, MOTION_LABEL]
+    _check_among("labels", section.labels, labels, "the label {} is not tracked")
+
+
+def _check_among(key: str, names: Sequence[str], known: Collection[str], message: str) -> None:
+    for index, name in enumerate(names):
+        if name not in known:
+            advice = suggest(_USUAL_LABELS.get(name, name), known)
+            raise ConfigProblem(message.format(shown(name, "like this")), advice, keys=[key, index])
 
 
 def _check_refined(labels: Sequence[str], classifier: ClassifierConfig) -> None:

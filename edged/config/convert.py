@@ -18,7 +18,7 @@ from edged.config import scalars
 from edged.config.document import Node, YamlEntry, YamlList, YamlMapping, YamlScalar
 from edged.config.keys import own_entries, unknown_key
 from edged.config.models import ClassifierConfig, DetectorConfig, Fallback
-from edged.config.outputs import Mqtt, Tls, Webhook
+from edged.config.outputs import DeadMansSwitch, Mqtt, Notify, Tls, Webhook
 from edged.config.problems import ConfigProblem, Keys, shown, suggest
 from edged.config.schema import Evidence, Web
 from edged.config.sources import absolute_path, read_source
@@ -26,11 +26,18 @@ from edged.config.variables import expand
 
 Schema = TypeVar("Schema", bound=msgspec.Struct)
 
-MAIN_KEYS: dict[type, str] = dict.fromkeys([DetectorConfig, ClassifierConfig, Fallback], "model")
+MAIN_KEYS: dict[type, str] = {
+    **dict.fromkeys([DetectorConfig, ClassifierConfig, Fallback], "model"),
+    **dict.fromkeys([Notify, DeadMansSwitch], "url"),
+}
 """`detector: motion` is short for `detector: {model: motion}`."""
 ON_WHEN_NAMED = (Mqtt, Tls, Web)
 """Read as off, a bare `mqtt:` would quietly publish nothing, and a bare `tls:` encrypt nothing."""
-WHEN_OFF: dict[type, object] = {Webhook: None, Evidence: Evidence(history=False, pictures=False)}
+WHEN_OFF: dict[type, object] = {
+    Webhook: None,
+    DeadMansSwitch: None,
+    Evidence: Evidence(history=False, pictures=False),
+}
 """What `false` means for the other sections that can be turned off."""
 
 _type_info: Callable[[type], types.Type] = cache(types.type_info)
@@ -111,8 +118,11 @@ class SchemaReader:
 
     def _section(self, node: Node, kind: types.StructType, keys: Keys) -> Any:
         if isinstance(node, YamlScalar) and not node.is_null and kind.cls in MAIN_KEYS:
+            if _switch(node) is False and kind.cls in WHEN_OFF:
+                return WHEN_OFF[kind.cls]
             if _switch(node) is not None:
-                raise ConfigProblem("this needs the name of a model, not a switch")
+                needed = "a URL" if MAIN_KEYS[kind.cls] == "url" else "the name of a model"
+                raise ConfigProblem(f"this needs {needed}, not a switch")
             node = YamlMapping(
                 node.line, [YamlEntry(YamlScalar(node.line, MAIN_KEYS[kind.cls]), node)]
             )

@@ -103,6 +103,7 @@ def _checked(drawing: CameraEdit, within: LoadedConfig | None) -> CameraEdit:
     config: dict[str, Any] = {"cameras": {"camera": camera}}
     if within:
         config["classifiers"] = msgspec.to_builtins(within.config.classifiers)
+        config["location"] = msgspec.to_builtins(within.config.location)
     try:
         text = to_yaml(config, as_json=True)
         if len(text) > MAX_FILE_BYTES:

@@ -20,11 +20,13 @@ from edged.config.models import (
     Fallback,
     ModelConfig,
 )
+from edged.config.outputs import EventFilter
 from edged.config.problems import ConfigProblem, Keys, at, shown, suggest
-from edged.config.rules import Rule
+from edged.config.rules import Rule, Schedule, rule_types
 from edged.config.scalars import folded
 from edged.config.schema import Config
 from edged.config.sources import absolute_path, read_fingerprint, split_login, tls_address
+from edged.core.events import RECOVERIES, TROUBLES
 
 Chained = TypeVar("Chained", bound=ModelConfig)
 
@@ -35,6 +37,7 @@ DEVICES = {
     "coral": "A Coral is `tflite`, with `backend_options: {delegate: libedgetpu.so.1}`.",
 }
 
+Filter = TypeVar("Filter", bound=EventFilter)
 Model = TypeVar("Model", DetectorConfig, ClassifierConfig)
 
 
@@ -139,6 +142,11 @@ def normalise(config: Config, folder: Path) -> Config:
             classifiers[name] = _model(classifier, [ClassifierConfig().model], folder)
     detector = normalise_detector(config.detector, folder)
     timezone = _timezone(config.timezone)
+    config = replace(
+        config,
+        notify=_filters("notify", config.notify),
+        actions=_filters("actions", config.actions),
+    )
     return replace(
         config, cameras=cameras, timezone=timezone, detector=detector, classifiers=classifiers
     )
@@ -217,11 +225,31 @@ def _rule(rule: Rule, config: Config) -> Rule:
         if len(labels) < len(values):
             raise ConfigProblem("a label is given twice", keys=[rule.per_label])
         rule = replace(rule, **{rule.per_label: dict(zip(labels, values.values(), strict=True))})
-    if rule.schedule:
-        with at("schedule"):
-            timezone = _timezone(rule.schedule.timezone)
-        rule = replace(rule, schedule=replace(rule.schedule, timezone=timezone))
-    return rule
+    return replace(rule, schedule=_schedule(rule.schedule))
+
+
+def _schedule(schedule: Schedule | None) -> Schedule | None:
+    with at("schedule"):
+        return schedule and replace(schedule, timezone=_timezone(schedule.timezone))
+
+
+def _filters(key: str, sections: dict[str, Filter]) -> dict[str, Filter]:
+    normalised = {}
+    for name, section in sections.items():
+        with at(key, name):
+            schedule = _schedule(section.schedule)
+        types = [_event_type(kind) for kind in section.types]
+        normalised[name] = replace(
+            section, labels=_labels(section.labels), types=types, schedule=schedule
+        )
+    return normalised
+
+
+def _event_type(written: str) -> str:
+    """Any other may be from a user's own stage."""
+    known = {folded(kind): kind for kind in (*rule_types(), *TROUBLES, *RECOVERIES)}
+    kind = known.get(folded(written), written)
+    return RECOVERIES.get(kind, kind)
 
 
 def _model(section: Model, built_in: list[str], folder: Path) -> Model:

@@ -1,14 +1,16 @@
-"""The config of the outputs."""
+"""The config of the outputs, the actions and the dead man's switch."""
 
 import ipaddress
 import re
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 from msgspec import Meta
 
+from edged.config.rules import Schedule
 from edged.config.values import FilePath, Section
+from edged.core.events import RECOVERIES, Event, is_alarm
 
 OUTBOX_MB = 64.0
 
@@ -20,6 +22,7 @@ NO_COMMANDS = (
 )
 
 Text = Annotated[str, Meta(max_length=8192)]
+OutboxSize = Annotated[float, Meta(ge=0.1, le=100_000)]
 Prefix = Annotated[str, Meta(max_length=256)]
 
 PORTS = {"http": 80, "https": 443}
@@ -38,9 +41,14 @@ class Output(NamedTuple):
     """The dotted name of its `Destination` class, which is imported only if it is configured."""
 
 
-class OutputSettings(Section, frozen=True, kw_only=True):
-    pictures: bool = False
-    outbox_mb: Annotated[float, Meta(ge=0.1, le=100_000)] = OUTBOX_MB
+class OutputSettings(Protocol):
+    """What the section of every output has."""
+
+    @property
+    def pictures(self) -> bool: ...
+
+    @property
+    def outbox_mb(self) -> float: ...
 
 
 def outputs_in(schema: type[Section]) -> dict[str, Output]:
@@ -65,7 +73,7 @@ class Tls(Section, frozen=True, kw_only=True):
             raise ValueError("`key` needs `cert`, the client certificate that it belongs to")
 
 
-class Mqtt(OutputSettings, frozen=True, kw_only=True):
+class Mqtt(Section, frozen=True, kw_only=True):
     host: Annotated[str, Meta(max_length=253)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     """1883, or 8883 with TLS."""
@@ -77,6 +85,7 @@ class Mqtt(OutputSettings, frozen=True, kw_only=True):
     tls: bool | Tls = False
     heartbeat: Annotated[float, Meta(ge=1, le=86400, extra={"unit": "seconds"})] = 30.0
     pictures: bool = True
+    outbox_mb: OutboxSize = OUTBOX_MB
     commands: bool | None = None
     """Whether the broker's clients may arm and disarm. By default, only if edged logs in to it."""
     discovery: bool = True
@@ -126,18 +135,20 @@ def _is_topic(text: str) -> bool:
     return text.isprintable() and all(text.split("/")) and not re.search(r"^\$|[+#]", text)
 
 
-class Webhook(OutputSettings, frozen=True, kw_only=True):
-    """Its URL and its headers are secrets, so no message quotes them."""
+class HttpSettings(Section, frozen=True, kw_only=True):
+    """URLs and headers are secrets, so no message quotes them."""
 
-    url: Text
     headers: Annotated[dict[str, Text], Meta(max_length=32)] = {}
     ca: FilePath | None = None
     """The authority that signed the server's certificate; by default, the system's."""
     timeout: Annotated[float, Meta(ge=0.1, le=120, extra={"unit": "seconds"})] = 10.0
 
+    url_keys: ClassVar[tuple[str, ...]] = ("url",)
+
     def __post_init__(self) -> None:
-        if not _is_web_address(self.url):
-            raise ValueError("`url` must be an address such as https://example.com/hook")
+        for key in self.url_keys:
+            if not is_web_address(getattr(self, key)):
+                raise ValueError(f"`{key}` must be an address such as https://example.com/hook")
         for name, value in self.headers.items():
             if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not re.fullmatch("[ -~]*", value):
                 raise ValueError("`headers` must be `Name: value` pairs of one line, in ASCII")
@@ -145,19 +156,119 @@ class Webhook(OutputSettings, frozen=True, kw_only=True):
                 raise ValueError(f"`headers` cannot hold {name}, which edged sets")
 
     def __repr__(self) -> str:
-        return f"Webhook(at {self.address})"
+        return f"{type(self).__name__}(at {self.address})"
 
     @property
     def address(self) -> str:
         """All of the URL that may be shown."""
-        _, host, port = origin_of(urlsplit(self.url))
+        _, host, port = origin_of(urlsplit(getattr(self, self.url_keys[0])))
         return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
     @property
     def secrets(self) -> list[str]:
-        url = urlsplit(self.url)
-        parts = (url.password or "", url.path, url.query, *self.headers.values())
-        return [part for part in parts if len(part) >= SHORTEST_SECRET]
+        urls = [urlsplit(getattr(self, key)) for key in self.url_keys]
+        parts = [part for url in urls for part in (url.password or "", url.path, url.query)]
+        return [part for part in (*parts, *self.headers.values()) if len(part) >= SHORTEST_SECRET]
+
+
+class Webhook(HttpSettings, frozen=True, kw_only=True):
+    url: Text
+    pictures: bool = False
+    outbox_mb: OutboxSize = OUTBOX_MB
+
+
+class DeadMansSwitch(HttpSettings, frozen=True, kw_only=True):
+    url: Text
+    """It gets a GET while the node is healthy."""
+    interval: Annotated[float, Meta(ge=1, le=86400, extra={"unit": "seconds"})] = 60.0
+
+
+class EventFilter(Section, frozen=True, kw_only=True):
+    """Which events are wanted. A key that is left out lets all through."""
+
+    cameras: list[str] = []
+    rules: list[str] = []
+    labels: list[str] = []
+    """This and `rules` choose among alarms, and hold back no tamper event or fault."""
+    types: list[str] = []
+    schedule: Schedule | None = None
+
+    def matches(self, event: Event) -> bool:
+        """Apart from the schedule. The end of a trouble goes with its beginning."""
+        kind, camera = event["type"], event["camera"]
+        wanted = [(self.types, RECOVERIES.get(kind, kind))]
+        if camera:
+            wanted.append((self.cameras, camera))
+        if is_alarm(event):
+            wanted += [(self.rules, event.get("rule")), (self.labels, event.get("label"))]
+        return all(not names or value in names for names, value in wanted)
+
+
+class Notify(EventFilter, frozen=True, kw_only=True):
+    url: Text
+    """An Apprise URL. All of it but its scheme is secret."""
+    pictures: bool = True
+    outbox_mb: OutboxSize = OUTBOX_MB
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9]{0,20}://.*", self.url, re.IGNORECASE):
+            raise ValueError("`url` must be an Apprise URL, such as ntfys://ntfy.example/TOPIC")
+
+    def __repr__(self) -> str:
+        return f"Notify({self.service})"
+
+    @property
+    def service(self) -> str:
+        return self.url.partition(":")[0].lower()
+
+    @property
+    def secrets(self) -> list[str]:
+        return [
+            part
+            for part in (self.url, self.url.partition("://")[2])
+            if len(part) >= SHORTEST_SECRET
+        ]
+
+
+class MqttSwitch(Section, frozen=True, kw_only=True):
+    topic: Annotated[str, Meta(max_length=1024)]
+    start: Text = "ON"
+    stop: Text = "OFF"
+
+    def __post_init__(self) -> None:
+        if not _is_topic(self.topic.removeprefix("/")):
+            raise ValueError("`topic` must be one such as relay/1/set, with no `+` or `#`")
+
+
+class HttpSwitch(HttpSettings, frozen=True, kw_only=True):
+    start: Text
+    stop: Text
+    """The URLs that switch it on and off."""
+    method: Literal["GET", "POST", "PUT"] = "GET"
+    start_body: Text = ""
+    stop_body: Text = ""
+    content_type: Annotated[str, Meta(pattern=r"^[ -~]{1,200}$")] = "application/json"
+
+    url_keys = ("start", "stop")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "GET" and (self.start_body or self.stop_body):
+            raise ValueError("`method` must be POST or PUT for a request with a body")
+
+
+class Action(EventFilter, frozen=True, kw_only=True):
+    """A relay, siren or light that alarms switch on."""
+
+    mqtt: MqttSwitch | None = None
+    http: HttpSwitch | None = None
+    seconds: Annotated[float, Meta(ge=0.1, le=86400, extra={"unit": "seconds"})] = 30.0
+    entry_delay: Annotated[float, Meta(ge=0, le=3600, extra={"unit": "seconds"})] = 0.0
+    """The time in which to disarm, before it is switched on."""
+
+    def __post_init__(self) -> None:
+        if (self.mqtt is None) == (self.http is None):
+            raise ValueError("an action needs either `mqtt` or `http`")
 
 
 def origin_of(url: SplitResult) -> tuple[str, str, int]:
@@ -165,7 +276,7 @@ def origin_of(url: SplitResult) -> tuple[str, str, int]:
     return url.scheme, url.hostname or "", url.port or PORTS.get(url.scheme, 0)
 
 
-def _is_web_address(text: str) -> bool:
+def is_web_address(text: str) -> bool:
     try:
         url = urlsplit(text)
         scheme, host, _ = origin_of(url)

@@ -23,7 +23,13 @@ logic, above this package. Whatever reads a config imports them, so they must no
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Moving = bool | Literal["any"]
 Hours = Annotated[str, Meta(extra={"unit": "hours"})]
-"""`22:00-06:00` once loaded. A span that ends at or before its start runs into the next day."""
+"""`22:00-06:00`, `sunset-sunrise` or `sunset-30m to 23:00` once loaded."""
+
+
+class Location(Section, frozen=True, kw_only=True):
+    latitude: Annotated[float, Meta(ge=-90, le=90)]
+    longitude: Annotated[float, Meta(ge=-180, le=180)]
+    """Degrees; south and west are negative."""
 
 
 class WeeklyHours(Section, frozen=True, kw_only=True):
@@ -44,6 +50,11 @@ class Schedule(Section, frozen=True, kw_only=True):
     exceptions: list[DatedHours] = []
     timezone: str | None = None
     """An IANA name; by default the top-level `timezone`, else the system's."""
+
+    @property
+    def follows_sun(self) -> bool:
+        dated = (hours for exception in self.exceptions for hours in exception.hours)
+        return any("sun" in hours for hours in (*dated, *(each.hours for each in self.weekly)))
 
 
 class FormField(Struct, frozen=True):
@@ -86,6 +97,8 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
     """Whether what moves and has no name may raise its alarm, whatever its `labels`."""
     moving: Moving = True
     """`true` leaves out what is parked or has never moved, and `false` takes only what stands."""
+    alarm: bool = True
+    """With `false` it only counts."""
     cooldown: Seconds = 0.0
     schedule: Schedule | None = None
 

@@ -10,7 +10,7 @@ from datetime import date, datetime
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from edged.config.problems import ConfigProblem, shown, suggest
@@ -32,6 +32,11 @@ _UNIT_SECONDS = {
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)(e[+-]?\d+)?")
 _DURATION_PART = r"(\d[\d.,]{0,15}|\.\d{1,15}) ?([a-z]{1,12})(?![a-z]) ?"
 _RANGE_SIGN = r" ?- ?| to "
+_OFFSET = r"(?:\d[\d.,]{0,5} ?(?:hours?|hrs?|h|minutes?|mins?|m) ?){1,2}"
+_SUN_OR_CLOCK = rf"(sunrise|sunset)(?: ?([+-]) ?({_OFFSET}))?|([\d:.]+ ?(?:am|pm)?)"
+_SUN_SPAN = re.compile(rf"(?:{_SUN_OR_CLOCK})(?:{_RANGE_SIGN})(?:{_SUN_OR_CLOCK})")
+MAX_SUN_OFFSET = 6 * 60
+"""Minutes."""
 
 
 @lru_cache(maxsize=1024)
@@ -143,7 +148,12 @@ def read_days(text: str) -> list[str]:
 
 
 def read_hours(text: str) -> str:
-    """`22:00-6:00` or `10pm to 6am`, as `22:00-06:00`."""
+    """`22:00-6:00` or `10pm to 6am`, as `22:00-06:00`. Either end may go by the sun."""
+    if "sun" in text.lower():
+        start_end = sun_span(text)
+        return (" to " if any(end.sun and end.minutes for end in start_end) else "-").join(
+            map(str, start_end)
+        )
     ends = re.split(_RANGE_SIGN, _plain(text))
     minutes = [_minute_of_day(end) for end in ends]
     # In `9-5pm`, only a guess would put the 9 in the morning.
@@ -156,6 +166,40 @@ def read_hours(text: str) -> str:
             "Use the 24-hour clock, with minutes: 09:00-17:00.",
         )
     return f"{start // 60 % 24:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}"
+
+
+class TimeOfDay(NamedTuple):
+    sun: str | None
+    """`sunrise` or `sunset`."""
+    minutes: int
+    """After that, or else after midnight."""
+
+    def __str__(self) -> str:
+        if self.sun:
+            return f"{self.sun}{self.minutes:+}m" if self.minutes else self.sun
+        return f"{self.minutes // 60:02}:{self.minutes % 60:02}"
+
+
+@lru_cache(maxsize=256)
+def sun_span(text: str) -> tuple[TimeOfDay, TimeOfDay]:
+    """The two ends of a span such as `sunset-30m to 23:00`."""
+    advice = "Write it as sunset-sunrise, sunset-23:00 or sunset-30m to sunrise+15m."
+    problem = ConfigProblem(f"{shown(text)} is not a span of hours", advice)
+    if not (found := _SUN_SPAN.fullmatch(_plain(text))):
+        raise problem
+    ends = []
+    for sun, sign, offset, clock in (found.groups()[:4], found.groups()[4:]):
+        if clock and clock.strip().isdecimal() and 0 < int(clock) <= 12:
+            raise ConfigProblem(f"in {shown(text)}, the hour could be an offset, am or pm", advice)
+        minutes = (
+            _minute_of_day(clock.strip()) if clock else round(read_seconds(offset or "0") / 60)
+        )
+        if minutes is None:
+            raise problem
+        if sun and minutes > MAX_SUN_OFFSET:
+            raise ConfigProblem(f"an offset from {sun} can be at most {MAX_SUN_OFFSET // 60} hours")
+        ends.append(TimeOfDay(sun, -minutes if sign == "-" else minutes))
+    return ends[0], ends[1]
 
 
 def read_untyped(text: str) -> bool | int | float | str:

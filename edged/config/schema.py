@@ -17,7 +17,17 @@ from edged.config.models import (
     ClassifierConfig,
     DetectorConfig,
 )
-from edged.config.outputs import Mqtt, Output, Webhook, outputs_in
+from edged.config.outputs import (
+    Action,
+    DeadMansSwitch,
+    Mqtt,
+    Notify,
+    Output,
+    Webhook,
+    is_web_address,
+    outputs_in,
+)
+from edged.config.rules import Location
 from edged.config.values import FailurePolicy, FilePath, Live, Section
 from edged.core.units import MB
 
@@ -36,6 +46,7 @@ ANY_PORT = 0
 
 CONFIG_VERSION = 1
 MAX_CAMERAS = 256
+MAX_DESTINATIONS = 32
 MAX_EXIT_DELAY_S = 3600
 
 ExitDelay = Annotated[float, Meta(ge=0, le=MAX_EXIT_DELAY_S, extra={"unit": "seconds"})]
@@ -95,6 +106,13 @@ class Evidence(Section, frozen=True, kw_only=True):
         return round(self.buffer_bytes * FALLBACK_SHARE)
 
 
+class Incidents(Section, frozen=True, kw_only=True):
+    quiet: Interval = 60.0
+    """A camera's incident ends after this long without an alarm."""
+    remind: Interval = 300.0
+    """An incident that goes on gives another message after this long."""
+
+
 class Web(Section, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     """The address to listen on; `0.0.0.0` is every one."""
@@ -104,6 +122,8 @@ class Web(Section, frozen=True, kw_only=True):
     token: Live[str | None] = None
     names: Live[Annotated[list[str], Meta(max_length=64)]] = []
     """Further host names by which the page is reached."""
+    url: Live[str | None] = None
+    """The page's address as a phone reaches it, for links in messages."""
 
     def __post_init__(self) -> None:
         # Neither is quoted: typed as a URL, it may hold a password.
@@ -116,6 +136,8 @@ class Web(Section, frozen=True, kw_only=True):
             ) from None
         if not all(re.fullmatch(r"[\w.-]{1,253}", name, re.ASCII) for name in self.names):
             raise ValueError("`names` must be bare host names, such as cameras.example")
+        if self.url is not None and (not is_web_address(self.url) or re.search("[@?# ]", self.url)):
+            raise ValueError("`url` must be the page's address, such as https://cameras.example")
         if any(secret is not None and not secret.strip() for secret in (self.password, self.token)):
             raise ValueError("`password` and `token` cannot be empty")
         if not (self.is_loopback or self.logins):
@@ -147,10 +169,23 @@ class Config(Section, frozen=True, kw_only=True):
     mqtt: Annotated[Mqtt | None, Output("edged.outputs.mqtt.destination.MqttDestination")] = None
     webhook: Annotated[Webhook | None, Output("edged.outputs.webhook.WebhookDestination")] = None
 
+    notify: Live[
+        Annotated[
+            dict[str, Notify],
+            Meta(max_length=MAX_DESTINATIONS),
+            Output("edged.outputs.notify.destination.NotifyDestination"),
+        ]
+    ] = {}
+
+    incidents: Live[Incidents] = Incidents()
+    actions: Live[Annotated[dict[str, Action], Meta(max_length=MAX_DESTINATIONS)]] = {}
+    dead_mans_switch: Live[DeadMansSwitch | None] = None
     evidence: Live[Evidence] = Evidence()
     web: Web | None = None
     exit_delay: Live[ExitDelay] = 0.0
     timezone: Live[str | None] = None
+    location: Live[Location | None] = None
+    """For schedules that follow the sun."""
     model_dir: FilePath | None = None
     detector: DetectorConfig = DetectorConfig()
     classifiers: dict[str, ClassifierConfig] = msgspec.field(

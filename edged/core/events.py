@@ -17,6 +17,10 @@ PAYLOAD_VERSION = 1
 LATE_AFTER = 5.0
 """Seconds after its `time` at which even an event that never waited in an outbox is late."""
 
+TROUBLES = ("tamper", "camera_offline", "fault")
+RECOVERIES = {"camera_online": "camera_offline", "recovered": "fault"}
+"""With the type of event that each ends. Tamper ends with a `state` of `restored`."""
+
 
 def make_event(kind: str, node: str, camera: str | None, wall_time: float, **fields: Any) -> Event:
     """Give an event its id, which stays the same however often it is delivered."""
@@ -29,6 +33,11 @@ def make_event(kind: str, node: str, camera: str | None, wall_time: float, **fie
         "time": timestamp(wall_time),
         **fields,
     }
+
+
+def is_alarm(event: Event) -> bool:
+    """Whether a rule, or a user's own stage, raised it about something in a frame."""
+    return "stream_time" in event and event["type"] not in (*TROUBLES, *RECOVERIES)
 
 
 def timestamp(wall_time: float) -> str:

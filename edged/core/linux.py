@@ -75,3 +75,10 @@ def clock_is_synchronised() -> bool:
 def _prctl(option: int, value: int) -> None:
     if _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
         raise OSError(ctypes.get_errno(), f"prctl {option} failed")
+
+
+def boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""

@@ -1,11 +1,19 @@
 """Writing a file so that it is never seen half written, even after a power cut."""
 
 import errno
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
+
+
+def file_stem(name: str) -> str:
+    """Any name, as part of a file's. Different names give different stems."""
+    stem = quote(name, safe="")
+    return stem if len(stem) <= 100 else stem[:84] + hashlib.sha256(stem.encode()).hexdigest()[:16]
 
 
 def write_whole(path: Path, content: bytes | str, mode: int | None = None) -> None:

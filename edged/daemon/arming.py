@@ -18,11 +18,11 @@ import msgspec
 from edged.config.schema import MAX_EXIT_DELAY_S, Config
 from edged.core.errors import EdgedError
 from edged.core.frame import ArmCommand
+from edged.core.state_file import UNREADABLE, StateFiles, Versioned
 from edged.daemon.armed_rules import SOURCES, UNSAVED, camera_arm_status
 from edged.daemon.state_dir import RuntimeDir
-from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
 from edged.vision.rules.engine import DEFAULT_RULE
-from edged.vision.rules.schedule import CLOCK_SLACK_S, Timetable, is_plausible
+from edged.vision.rules.schedule import CLOCK_SLACK_S, is_plausible, timetable_of
 
 log = logging.getLogger(__name__)
 
@@ -107,8 +107,8 @@ class Arming:
         self._config = config
         self._timetables = {
             name: {
-                rule.name: Timetable(rule.schedule, config.timezone) if rule.schedule else None
-                for rule in camera.rules or [DEFAULT_RULE]
+                rule.name: timetable_of(rule.schedule, config)
+                for rule in [r for r in camera.rules if r.alarm] or camera.rules or [DEFAULT_RULE]
             }
             for name, camera in config.cameras.items()
         }
@@ -186,6 +186,13 @@ class Arming:
 
     def order(self, camera: str) -> ArmCommand | None:
         return self._state(camera).order
+
+    def is_armed(self, camera: str, rule: str | None) -> bool:
+        """For what is no rule of the camera's, such as tamper: whether any of them is."""
+        if camera not in self._timetables:
+            return False
+        status = self._status(camera)
+        return bool(status["rules"].get(rule, status)["armed"])
 
     def describe(self, camera: str, now: float) -> dict[str, Any]:
         due = self._due.get(camera if camera in self._stored.cameras else None)

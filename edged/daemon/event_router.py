@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from typing import Any
 
 from edged.config.schema import Config
 from edged.core.events import Event, make_event
+from edged.daemon.actions import Actions
 from edged.daemon.finished import FinishedFrame
+from edged.daemon.incidents import IncidentLog
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan
 from edged.daemon.process.workers import Workers
@@ -109,23 +112,29 @@ class EventRouter:
         runtime_dir: RuntimeDir,
         workers: Workers,
         observer: Observer,
+        actions: Actions,
     ) -> None:
         unsent = self._unsent = UnsentEvents(runtime_dir)
         self.publisher = PublishHandle(plan, state_dir, unsent, workers.services, self.take_event)
         self.auxiliary = AuxiliaryWorkers(plan, state_dir, workers)
         self.recent: deque[Event] = deque(maxlen=RECENT_EVENTS)
-        self._node = plan.config.node
+        self._config = plan.config
+        self._incidents = IncidentLog(uuid.uuid4().hex)
+        self._actions = actions
         self._observer = observer
 
     def raise_event(self, kind: str, camera: str | None, **fields: Any) -> None:
-        self.take_event(make_event(kind, self._node, camera, time.time(), **fields))
+        self.take_event(make_event(kind, self._config.node, camera, time.time(), **fields))
 
     def note(self, kind: str, camera: str | None, **fields: Any) -> None:
         """An entry for the history alone, since receivers may take any event for an alarm."""
-        self.auxiliary.record(make_event(kind, self._node, camera, time.time(), **fields))
+        self.auxiliary.record(make_event(kind, self._config.node, camera, time.time(), **fields))
 
     def take_event(self, event: Event) -> None:
+        self._incidents.assign(event, self._config.incidents.quiet)
         self.publisher.add(event)
+        self._actions.take(event, time.monotonic())
+        self.publisher.switch(self._actions.periods)
         self.recent.append(event)
         self.auxiliary.on_event(event)
         self._observer.on_event(event)
@@ -139,8 +148,14 @@ class EventRouter:
         self.publisher.hand_over()
         self.auxiliary.hand_over()
 
+    def review_actions(self, now: float) -> None:
+        self._actions.review(now)
+        self.publisher.switch(self._actions.periods)
+
     def follow(self, pipeline: Pipeline) -> None:
         """The pipeline has a new plan."""
+        self._config = pipeline.plan.config
+        self._actions.follow(self._config)
         self.publisher.configure(pipeline.plan.config)
         self.auxiliary.follow(pipeline.plan)
         self.auxiliary.arrange_clips(pipeline.plan.config, pipeline.ingests)

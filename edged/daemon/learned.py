@@ -8,8 +8,8 @@ import math
 
 import msgspec
 
+from edged.core.state_file import UNREADABLE, StateFile, StateFiles, Versioned
 from edged.daemon.plan import Plan
-from edged.daemon.state_file import UNREADABLE, StateFile, StateFiles, Versioned
 from edged.runtime.dispatcher import Dispatcher
 from edged.stages.per_camera import view_of
 

@@ -16,10 +16,12 @@ from edged.core.stage import StageContext
 from edged.daemon.budget import Budget, Pool
 from edged.daemon.failure_policy import describe_fault, fatal_error, refusal
 from edged.daemon.finished import FinishedFrame
+from edged.daemon.incidents import IncidentLog
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
 from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle
 from edged.daemon.process.workers import CHECK_INTERVAL_S, Workers
+from edged.runtime.camera_queue import Job
 from edged.runtime.dispatcher import Dispatcher
 from edged.runtime.in_process import InProcess
 from edged.runtime.step import Step
@@ -48,12 +50,15 @@ def replay(
     plan = make_plan(loaded)
     require_files(loaded)
     Budget.of(plan).require()
+    incidents = IncidentLog()
+
+    def finish(job: Job) -> None:
+        for event in job.events:
+            incidents.assign(event, plan.config.incidents.quiet)
+        observer(FinishedFrame(job, plan.graph, pool))
+
     with contextlib.closing(Pool(plan.layouts)) as pool:
-        dispatcher = plan.dispatcher(
-            live=False,
-            on_finished=lambda job: observer(FinishedFrame(job, plan.graph, pool)),
-            recorded_at=recorded_at,
-        )
+        dispatcher = plan.dispatcher(live=False, on_finished=finish, recorded_at=recorded_at)
         if executor == "pipeline":
             _run_in_processes(plan, dispatcher, pool)
         else:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from importlib import metadata
 
 from edged.core.events import timestamp
-from edged.daemon.state_file import UNREADABLE, StateFiles, Versioned
-from edged.evidence.history_file import boot_id
+from edged.core.linux import boot_id
+from edged.core.state_file import UNREADABLE, StateFiles, Versioned
 from edged.vision.rules.schedule import is_plausible
 
 FILE_NAME = "run.json"

@@ -14,14 +14,16 @@ from edged.config.load import LoadedConfig
 from edged.core import linux
 from edged.core.errors import ConfigError, EdgedError, PassingError, SourceError
 from edged.core.events import Event
+from edged.core.state_file import StateFiles
 from edged.daemon import logs
+from edged.daemon.actions import Actions
 from edged.daemon.arming import Arming
 from edged.daemon.budget import Budget, Pool
 from edged.daemon.control import Commands, ControlServer
 from edged.daemon.event_router import EventRouter, Observer
 from edged.daemon.failure_policy import describe_fault, fatal_error
 from edged.daemon.finished import FinishedFrame
-from edged.daemon.health import OfflineDetector, deserves_watchdog
+from edged.daemon.health import OfflineDetector, deserves_watchdog, worker_problem
 from edged.daemon.learned import StageMemories
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, make_plan, without_fixed_changes
@@ -31,9 +33,9 @@ from edged.daemon.process.workers import Workers
 from edged.daemon.roles.publish import PublishHandle
 from edged.daemon.runs import RunLog
 from edged.daemon.state_dir import RuntimeDir, StateDirLock
-from edged.daemon.state_file import StateFiles, ZoneNote
 from edged.daemon.status import build_status, waiting_status
 from edged.daemon.systemd import SystemdNotifier
+from edged.daemon.zone_note import ZoneNote
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ REVIEW_INTERVAL_S = 1.0
 START_EXTENSION_S = 30.0
 
 RETRY_S = 1.0
+STEADY_S = 10.0  # for which a worker that was out of order must run, to count as recovered
 
 
 def run_daemon(
@@ -78,6 +81,7 @@ class Supervisor:
         self._systemd_waits = True
         self._summary = ""
         self._offline_detectors: dict[str, OfflineDetector] = {}
+        self._out_of_order: dict[WorkerHandle, str] = {}
         callbacks = DaemonCallbacks(
             self._raise,
             self._commands,
@@ -94,14 +98,15 @@ class Supervisor:
         control = ControlServer(claim, self._commands("cli"))
         self._control = resources.enter_context(contextlib.closing(control))
         workers.loop.watch(control.fileno(), control.serve)
-        self._router: EventRouter = EventRouter(plan, state_dir, runtime_dir, workers, observer)
-        router = self._router
+        actions = Actions(plan.config, lambda camera, rule: self._arming.is_armed(camera, rule))
+        router = EventRouter(plan, state_dir, runtime_dir, workers, observer, actions)
+        self._router: EventRouter = router
         self._zone_note = resources.enter_context(contextlib.closing(ZoneNote(files)))
         self._publisher: PublishHandle = router.publisher
         workers.on_pause = self._on_pause
         self._runs = resources.enter_context(contextlib.closing(RunLog(files, router.note)))
         arming = Arming(plan.config, files, router.note, runtime_dir)
-        self._arming = resources.enter_context(contextlib.closing(arming))
+        self._arming: Arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
             live=True,
             on_event=router.take_event,
@@ -168,6 +173,7 @@ class Supervisor:
         if self._pipeline.started:
             self._review_cameras(now)
             self._learned.review(self._pipeline.plan, now)
+        self._review_workers(now)
         status = self._report(now)
         summary = "; ".join(status["problems"]) or f"watching {len(status['cameras'])} camera(s)"
         if summary != self._summary:
@@ -189,8 +195,18 @@ class Supervisor:
 
     def _apply_arming(self, now: float) -> None:
         self._arming.review(now)
+        self._router.review_actions(now)
         for name, queue in self._pipeline.dispatcher.cameras.items():
             queue.record.order = self._arming.order(name)
+
+    def _review_workers(self, now: float) -> None:
+        for handle, reason in list(self._out_of_order.items()):
+            if handle.state is WorkerState.STOPPED:
+                del self._out_of_order[handle]
+            elif worker_problem(handle, now) is None and now - (handle.ready_at or now) > STEADY_S:
+                del self._out_of_order[handle]
+                message = f"{handle.name} works again"
+                self._raise("recovered", None, stage=handle.name, reason=reason, message=message)
 
     def _review_cameras(self, now: float) -> None:
         ingests = self._pipeline.ingests
@@ -235,6 +251,8 @@ class Supervisor:
             return  # told once; status goes on saying it
         later = handle.state is WorkerState.BROKEN or handle.refusals
         action = "stop" if error else "retry_later" if later else "restart"
+        if action == "retry_later":
+            self._out_of_order[handle] = fault.reason
         message = describe_fault(handle, fault)
         log.error("%s", message)
         fields = {"stage": handle.name, "reason": fault.reason, "message": message}

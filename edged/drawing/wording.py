@@ -8,7 +8,7 @@ from edged.config.rules import rule_types
 from edged.core.events import Event
 
 _NOT_DETAILS = {
-    *("version", "id", "node", "stream_time", "picture_time", "box", "score"),
+    *("version", "id", "node", "stream_time", "picture_time", "box", "score", "incident"),
     *("time", "camera", "type", "label", "track_id", "attributes", "message"),
 }
 """Fields that are of no use to a reader, and those that have a place of their own."""

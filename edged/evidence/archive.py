@@ -30,6 +30,10 @@ REMOVING_SECONDS = 1.0  # at a stretch, since pictures wait meanwhile
 REPORT_AGAIN_AFTER = 600.0
 """Seconds. A disk that is nearly full may fail and recover with every event."""
 EXPIRE_EVERY = 3600.0
+RECOVERIES = {
+    "history_unwritable": "the history can be written again",
+    "history_no_room": "the history has room for pictures and clips again",
+}
 SHARES: dict[Part, float] = {"clips": 0.7, "pictures": 0.25, "events": 0.05}
 """Room is made in whichever part is furthest over its share, so that clips never crowd out all."""
 
@@ -45,6 +49,7 @@ class Archive:
         self._file: HistoryFile | None = None
         self._unwritten: deque[tuple[Event, float | None]] = deque()
         self._troubles: set[str] = set()
+        self._announced: set[str] = set()
         self._quiet_until: dict[str, float] = {}
         self._damage = ""
         self._retry_at = 0.0
@@ -205,12 +210,16 @@ class Archive:
         self._context.warn(reason, message)
         if time.monotonic() >= self._quiet_until.get(reason, 0.0):
             self._quiet_until[reason] = time.monotonic() + REPORT_AGAIN_AFTER
+            self._announced.add(reason)
             self._context.announce("fault", message, reason=reason)
 
     def _clear_warning(self, reason: str) -> None:
         if reason in self._troubles:
             self._troubles.remove(reason)
             self._context.warn(reason, None)
+        if reason in self._announced:
+            self._announced.remove(reason)
+            self._context.announce("recovered", RECOVERIES[reason], reason=reason)
 
     def _close_file(self) -> None:
         if self._file:

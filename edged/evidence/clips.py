@@ -151,6 +151,8 @@ class Clips:
 
     def follow(self, config: Config) -> None:
         for camera in self._rings.keys() - config.clip_cameras:
+            if camera in config.cameras and config.cameras[camera].privacy:
+                self._forgo(self._awaited().get(camera, []), "clip_no_video")
             self._release(camera)
         self._config = config
 

@@ -11,6 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from edged.core.database import PAGE_BYTES, DatabaseError, check_integrity, number_from
 from edged.core.events import Event, encode, moment_of, storable
+from edged.core.linux import boot_id
 from edged.core.whole_file import open_whole
 from edged.evidence.history import HistoryPaths
 
@@ -46,13 +47,6 @@ class AgeClock(NamedTuple):
             gap = now.wall_time - self.wall_time
             passed = gap if 0 <= gap <= LONGEST_BELIEVED_GAP else 0.0
         return now._replace(seconds=self.seconds + passed)
-
-
-def boot_id() -> str:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:
-        return ""
 
 
 class HistoryFile:

@@ -13,6 +13,7 @@ from edged.drawing.annotation import ALARM, draw_rule
 from edged.drawing.pen import INK, PAPER, Pen, corners_of
 from edged.drawing.wording import headline, subject
 from edged.evidence.caption import with_event
+from edged.vision.masks import Polygons, private_pixels
 from edged.vision.tracks import Box, Still
 
 SIDES = (800, 1280)
@@ -57,7 +58,7 @@ def draw_alarm(
             if room_above or foot <= height - (0 if at_top else band):
                 pen.tag(who, (box[0] - pen.unit / 2, foot), ALARM, PAPER)
         rows = (round(band), height) if at_top else (0, height - round(band))
-        _draw_close_up(pen, picture, box, unmarked, rows)
+        _draw_close_up(pen, picture, box, unmarked, rows, camera.privacy if camera else [])
     jpeg = cv2.imencode(".jpg", pen.image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1]
     return with_event(jpeg.tobytes(), event)
 
@@ -93,7 +94,7 @@ def _draw_tracks(pen: Pen, still: Still, event: Event, scale: float) -> None:
 
 
 def _draw_close_up(
-    pen: Pen, picture: Picture, box: Box, unmarked: Pixels, rows: tuple[int, int]
+    pen: Pen, picture: Picture, box: Box, unmarked: Pixels, rows: tuple[int, int], privacy: Polygons
 ) -> None:
     """From the frame's own pixels, in the corner of these rows where it hides least."""
     extent, shorter = max(box[2] - box[0], box[3] - box[1]), min(pen.size)
@@ -111,7 +112,13 @@ def _draw_close_up(
         (margin, pen.size[0] - side - margin),
         (rows[0] + margin, rows[1] - side - margin),
     )
-    x, y = min(itertools.product(across, down), key=cost)
+    corners = list(itertools.product(across, down))
+    if privacy:  # which must be seen to be blank
+        private = private_pixels(privacy, pen.size, margin)
+        corners = [(x, y) for x, y in corners if not private[y : y + side, x : x + side].any()]
+    if not corners:
+        return
+    x, y = min(corners, key=cost)
     scale = pen.size[0] / picture.size[0]
     region = _square_round(box, max(1.2 * extent, side / MAX_ZOOM), scale, picture.size)
     pen.image[y : y + side, x : x + side] = picture.bgr(region, (side, side))

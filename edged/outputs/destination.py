@@ -42,6 +42,15 @@ class ArmRequest(NamedTuple):
     """None is the config's."""
 
 
+class OnPeriod(NamedTuple):
+    """When an action is to be on, by the monotonic clock."""
+
+    start: float
+    until: float
+    asked_at: float
+    """When it was last called for. Long after that, it is too late to switch it on."""
+
+
 class DeliveryError(Exception):
     """The reason follows the destination's title in a message, and holds no secret."""
 
@@ -117,11 +126,13 @@ def destination_settings(config: Config) -> Iterator[tuple[str, OutputSettings]]
             yield key, section
 
 
+def open_destination(name: str, settings: OutputSettings) -> Destination[Any]:
+    kind: type[Destination[Any]] = pkgutil.resolve_name(OUTPUTS[name.partition(".")[0]].destination)
+    return kind(name, settings)
+
+
 def destinations(config: Config) -> list[Destination[Any]]:
-    return [
-        pkgutil.resolve_name(OUTPUTS[name.partition(".")[0]].destination)(name, settings)
-        for name, settings in destination_settings(config)
-    ]
+    return [open_destination(name, settings) for name, settings in destination_settings(config)]
 
 
 def figures_by_destination(statistics: dict[str, Any]) -> dict[str, dict[str, Any]]:

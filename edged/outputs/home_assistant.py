@@ -88,7 +88,8 @@ def camera_entities(name: str, camera: Camera, topics: Topics, settings: Mqtt) -
         tamper = {"name": "Tamper", "device_class": "tamper", **_flag(state, _reading("tamper"))}
         yield Entity("binary_sensor", ("tamper",), tamper, watched)
     for rule in camera.rules:
-        yield Entity("event", (rule.name, "event"), _rule_events(rule, events))
+        if rule.alarm:
+            yield Entity("event", (rule.name, "event"), _rule_events(rule, events))
         for component, key, fields in _rule_readings(rule, state):
             yield Entity(component, (rule.name, key), fields, watched)
 

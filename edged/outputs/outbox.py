@@ -14,13 +14,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
 from edged.core.database import DamagedDatabaseError, DatabaseError
 from edged.core.events import Event, encode, make_event
 from edged.core.units import MB
+from edged.core.whole_file import file_stem
 from edged.outputs.destination import MAIN_OUTPUT
 from edged.outputs.outbox_file import OutboxFile, OutboxRecord, OutboxStorage
 from edged.outputs.thread import WatchedThread
@@ -136,7 +136,7 @@ class Outbox:
         self._limit_bytes = limit_bytes
         self._node = node
         self._on_fault = on_fault
-        stem = "outbox" if is_main else quote(destination, safe="")
+        stem = "outbox" if is_main else file_stem(destination)
         self._storage = OutboxStorage(state_dir / f"{stem}.sqlite", self._report_damage)
         self._lock = threading.RLock()
         self._cache = OutboxIndex()

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Protocol
 
 from edged.core.backoff import Backoff, doubling
@@ -43,6 +43,12 @@ class PictureQueue:
             self._waiting.popleft()
             self.dropped += 1
 
+    def __iter__(self) -> Iterator[EventPicture]:
+        return iter(self._waiting)
+
+    def remove(self, event_ids: Collection[str]) -> None:
+        self._waiting = deque(each for each in self._waiting if each.event_id not in event_ids)
+
     def take(self) -> EventPicture | None:
         return self._waiting.popleft() if self._waiting else None
 
@@ -62,31 +68,55 @@ class PictureReceiver(Protocol):
     def close(self) -> None: ...
 
 
-class PictureSender:
-    """Takes pictures to one destination, on a thread that starts with the first of them."""
+class PictureStore:
+    """Keeps one destination's latest pictures, for a sender that sends them with their events."""
 
-    def __init__(self, destination: PictureReceiver, ready: Callable[[], bool]) -> None:
-        """`ready` says whether it can be reached, and has had the events so far."""
+    def __init__(self) -> None:
         self.sent = 0
         self.problem = ""
         """Why the last picture was given up; empty if it was not."""
-        self._failed = 0
-        self._destination = destination
-        self._ready = ready
+        self.failed = 0
         self._queue = PictureQueue()
-        self._in_hand = False
-        self._stopping = threading.Event()
         self._changed = threading.Condition()
-        self._thread: WatchedThread | None = None
 
     @property
     def dropped(self) -> int:
-        return self._queue.dropped + self._failed
+        return self._queue.dropped + self.failed
 
     def add(self, picture: EventPicture) -> None:
         with self._changed:
             self._queue.add(picture)
             self._changed.notify_all()
+
+    def find(self, event_id: str) -> bytes | None:
+        with self._changed:
+            return next((each.jpeg for each in self._queue if each.event_id == event_id), None)
+
+    def forget(self, event_ids: Collection[str]) -> None:
+        with self._changed:
+            self._queue.remove(event_ids)
+
+    def check(self) -> None:
+        pass
+
+    def stop(self, deadline: float) -> None:
+        pass
+
+
+class PictureSender(PictureStore):
+    """Takes pictures to one destination, on a thread that starts with the first of them."""
+
+    def __init__(self, destination: PictureReceiver, ready: Callable[[], bool]) -> None:
+        """`ready` says whether it can be reached, and has had the events so far."""
+        super().__init__()
+        self._destination = destination
+        self._ready = ready
+        self._in_hand = False
+        self._stopping = threading.Event()
+        self._thread: WatchedThread | None = None
+
+    def add(self, picture: EventPicture) -> None:
+        super().add(picture)
         if self._thread is None:
             self._thread = WatchedThread("pictures", self._run)
             self._thread.start()
@@ -153,7 +183,7 @@ class PictureSender:
                 self.sent += 1
                 self.problem = ""
                 return
-        self._failed += 1
+        self.failed += 1
         if failure != self.problem:
             log.warning("%s", failure)
         self.problem = failure

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,12 +18,16 @@ from edged.outputs.destination import (
     ArmRequest,
     Destination,
     EventPicture,
-    destinations,
+    OnPeriod,
+    destination_settings,
+    open_destination,
 )
 from edged.outputs.terminal import Terminal
 
 if TYPE_CHECKING:
+    from edged.outputs.dead_mans_switch import DeadMansCaller
     from edged.outputs.sender import Sender
+    from edged.outputs.switch import Switch
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +53,12 @@ class Publish:
         state_dir: Path,
         obey: Callable[[ArmRequest], None] = lambda _: None,
         on_receipt: Callable[[list[Event], list[str]], None] = lambda *_: None,
+        stored_picture: Callable[[str], bytes | None] = lambda _: None,
     ) -> None:
+        self._stored_picture = stored_picture
+        self._switches: dict[str, Switch] = {}
+        self._retired: list[Switch] = []
+        self._caller: DeadMansCaller | None = None
         self._config = config
         self._state_dir = state_dir
         self._obey = obey
@@ -61,21 +70,26 @@ class Publish:
         self._senders: dict[str, Sender] = {}
         self._faults: deque[tuple[str | None, Event]] = deque(maxlen=MAX_FAULTS_TO_PASS_ON)
 
-    def setup(self) -> None:
+    def setup(self, periods: Mapping[str, OnPeriod] = {}) -> None:
         """Never waits for the network. An output that is not configured is not even imported."""
-        self._senders = {each.name: self._sender_for(each) for each in destinations(self._config)}
-        for sender in self._senders.values():
-            sender.start()
+        self._arrange_senders()
+        self._arrange_switches(periods)
         self._terminal.start()
 
     def resume_outage(self, fault: Event) -> None:
-        self._senders[fault["output"]].resume_outage(fault)
+        if sender := self._senders.get(fault["output"]):
+            sender.resume_outage(fault)
 
     def configure(self, config: Config) -> None:
-        """For changed cameras and rules."""
-        self._terminal.zone = config.timezone
+        self._config, self._terminal.zone = config, config.timezone
+        self._arrange_senders()
+        self._arrange_switches({})
         for sender in self._senders.values():
             sender.configure(config)
+
+    def switch(self, periods: Mapping[str, OnPeriod]) -> None:
+        for name, switch in self._switches.items():
+            switch.follow(periods.get(name))
 
     def store(self, events: Sequence[Event]) -> None:
         """Send the events, and start to store them."""
@@ -93,6 +107,7 @@ class Publish:
         for sender in self._senders.values():
             if outage := sender.report(status):
                 self._faults.append((None, outage))
+        self._call_dead_mans_switch(healthy=status["healthy"])
         self._give_receipt()
 
     def statistics(self) -> dict[str, Any]:
@@ -104,6 +119,11 @@ class Publish:
                 sender.statistics() if name == MAIN_OUTPUT else {name: sender.statistics()}
             )
             problems += sender.problems()
+        if self._switches:
+            switches = self._switches.items()
+            statistics["actions"] = {n: {"on": s.on, "times_on": s.times_on} for n, s in switches}
+        parts = [*self._switches.values(), *self._retired, self._caller]
+        problems += [part.problem for part in parts if part and part.problem]
         if self._terminal.dropped:
             statistics["dropped"]["terminal_lines"] = self._terminal.dropped
         return {**statistics, "problems": problems}
@@ -112,24 +132,72 @@ class Publish:
         """Raises if a thread that delivers alarms has died or hung."""
         for sender in self._senders.values():
             sender.check()
+        for switch in self._switches.values():
+            switch.check()
 
     def teardown(self) -> None:
         self._give_receipt()
         deadline = time.monotonic() + FLUSH_SECONDS
+        for switch in self._switches.values():
+            switch.close()
         for sender in self._senders.values():
             sender.flush(deadline)
             sender.stop(time.monotonic() + GOODBYE_SECONDS)
+        for switch in (*self._switches.values(), *self._retired):
+            switch.join(deadline)
         self._give_receipt()
         with self._lock:
             self._senders, self._unsafe = {}, set()
         self._terminal.close(TERMINAL_SECONDS)
+
+    def _arrange_senders(self) -> None:
+        wanted, old = dict(destination_settings(self._config)), self._senders
+        self._senders = {
+            name: old.get(name) or self._sender_for(open_destination(name, settings))
+            for name, settings in wanted.items()
+        }
+        for name in wanted.keys() - old.keys():
+            self._senders[name].start()
+        for name in old.keys() - wanted.keys():
+            old[name].stop(time.monotonic())
+
+    def _arrange_switches(self, periods: Mapping[str, OnPeriod]) -> None:
+        config = self._config
+        for name in self._switches.keys() - config.actions.keys():
+            self._retired.append(self._switches.pop(name))
+            self._retired[-1].close()
+        self._retired = [switch for switch in self._retired if not switch.is_done]
+        for name in config.actions:
+            if name in self._switches:
+                self._switches[name].configure(config)
+            else:
+                from edged.outputs.switch import Switch
+
+                on_event = partial(self._on_fault, None)
+                self._switches[name] = Switch(name, config, self._state_dir, on_event)
+                self._switches[name].start(periods.get(name))
+
+    def _call_dead_mans_switch(self, *, healthy: bool) -> None:
+        if (settings := self._config.dead_mans_switch) is None:
+            self._caller = None
+            return
+        if self._caller is None or self._caller.settings != settings:
+            from edged.outputs.dead_mans_switch import DeadMansCaller
+
+            self._caller = DeadMansCaller(settings)
+        self._caller.report(healthy=healthy)
 
     def _sender_for(self, destination: Destination[Any]) -> Sender:
         from edged.outputs.sender import SenderContext, SerialSender  # which need SQLite
 
         on_fault = partial(self._on_fault, destination.name)
         context = SenderContext(
-            self._config, self._state_dir, on_fault, self._give_receipt, self._obey
+            self._config,
+            self._state_dir,
+            on_fault,
+            self._give_receipt,
+            self._obey,
+            self._stored_picture,
         )
         return (destination.own_sender or SerialSender)(destination, context)
 
@@ -143,9 +211,10 @@ class Publish:
             if len(self._recent_ids) > REMEMBERED_IDS:
                 del self._recent_ids[next(iter(self._recent_ids))]
 
-    def _on_fault(self, source: str, fault: Event) -> None:
-        """From any thread: an outbox's trouble, which that outbox already holds."""
-        log.error("%s", fault["message"])
+    def _on_fault(self, source: str | None, fault: Event) -> None:
+        """From any thread. The outbox of `source` already holds it."""
+        if source:
+            log.error("%s", fault["message"])
         self._faults.append((source, fault))
 
     def _give_receipt(self) -> None:

@@ -18,7 +18,7 @@ from edged.core.units import MB
 from edged.outputs.destination import ArmRequest, DeliveryError, Destination, EventPicture
 from edged.outputs.outbox import PASS_DISK_AFTER, Outbox
 from edged.outputs.outbox_file import OutboxRecord
-from edged.outputs.pictures import PictureSender
+from edged.outputs.pictures import PictureSender, PictureStore
 from edged.outputs.thread import WatchedThread
 
 log = logging.getLogger(__name__)
@@ -39,13 +39,15 @@ class SenderContext(NamedTuple):
     on_progress: Callable[[], None]
     """Events may have been stored or delivered."""
     obey: Callable[[ArmRequest], None]
+    stored_picture: Callable[[str], bytes | None]
+    """An event's, from the history. It may wait for the disk."""
 
 
 class Sender(ABC):
     """Only `flush` and `stop` wait, and no longer than the monotonic time that they are given."""
 
     ATTEMPTS_AT_STOP = 1
-    _pictures: PictureSender
+    _pictures: PictureStore
 
     def __init__(self, destination: Destination[Any], context: SenderContext) -> None:
         limit, node = round(destination.settings.outbox_mb * MB), context.config.node
@@ -73,7 +75,7 @@ class Sender(ABC):
             self._pictures.add(picture)
 
     def configure(self, config: Config) -> None:  # noqa: B027
-        """For changed cameras and rules."""
+        """After a reload."""
 
     def report(self, status: dict[str, Any]) -> Event | None:
         """Call every second or so. Returns the beginning or the end of an outage, if any."""

@@ -111,7 +111,7 @@ class LearnedGate:
             self._failed = False
             self._context.warn(f"gate of {self._camera}", None)
             message = f"The learned gate of {self._camera} runs again."
-            self._context.announce("recovered", message, self._camera)
+            self._context.announce("recovered", message, self._camera, reason="gate_failed")
 
     def _fail(self, error: Exception) -> None:
         self._drop_model()
@@ -199,7 +199,7 @@ class Gate(Stage):
             gate.adjust(frame.time, frame.size, small, camera)
             ask = partial(learned.wakes, frame, frame.picture) if learned else None
             tamper = self._tamper[frame.camera]
-            tamper.check(frame, frame.picture, small, camera.tamper)
+            tamper.check(frame, frame.picture, small, camera)
             activity = gate.look(frame.time, small, present, of_blobs, ask, tamper.detector)
         if gate.busy:
             frame.attend(Attention.ACTIVE)

@@ -31,10 +31,10 @@ class _Checkpoint(msgspec.Struct, array_like=True):
 
 
 class _CameraState:
-    def __init__(self, rules: RuleEngine) -> None:
+    def __init__(self) -> None:
         self.tracker = Tracker()
         self.recognition = Recognition()
-        self.rules = rules
+        self.rules = RuleEngine([])
         self.readings: dict[str, Any] = {}
         self.saved_at = -math.inf
         self.saved_ids = 0
@@ -60,9 +60,7 @@ class TrackStage(Stage):
         self._config = config
         self._refinements = {job.attribute: job.subjects for job in assign_all(config)}
         for name, state in self._cameras.follow(config.cameras).items():
-            fps = config.cameras[name].fps
-            state.rules.configure(_rules(config, name), config.timezone, fps, self._refinements)
-            state.mask(config.cameras[name].masks)
+            self._apply_config(name, state)
 
     def recall(self, camera: str, state: bytes) -> None:
         if camera in self._config.cameras:
@@ -99,11 +97,15 @@ class TrackStage(Stage):
         return tracks
 
     def _start_camera(self, name: str) -> _CameraState:
-        config, fps = self._config, self._config.cameras[name].fps
-        rules = RuleEngine(_rules(config, name), config.timezone, fps, self._refinements)
-        state = _CameraState(rules)
-        state.mask(config.cameras[name].masks)
+        self._apply_config(name, state := _CameraState())
         return state
+
+    def _apply_config(self, name: str, state: _CameraState) -> None:
+        config, camera = self._config, self._config.cameras[name]
+        state.rules.configure(
+            _rules(config, name), config.timezone, camera.fps, self._refinements, config.location
+        )
+        state.mask(camera.masks)
 
     def _check_clock(self, frame: Frame) -> None:
         wrong = not is_plausible(frame.wall_time)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from edged.config.camera import AUTO, SOFTWARE, Camera
-from edged.config.outputs import Mqtt
+from edged.config.outputs import Mqtt, Notify
 from edged.config.secrets import redact
 from edged.config.variables import secrets_folder
 from edged.config.yaml_writer import to_yaml
@@ -23,11 +23,24 @@ SMALLEST_SIDE = 32
 
 class FirstConfig:
     def __init__(
-        self, cameras: Mapping[str, FoundCamera], broker: Mqtt | None, *, lan: bool
+        self,
+        cameras: Mapping[str, FoundCamera],
+        broker: Mqtt | None,
+        notify: Sequence[Notify] = (),
+        *,
+        lan: bool,
     ) -> None:
         self.secrets: dict[str, str] = {}
         """By the name of the variable, which is also that of its file."""
-        self._lines = [*self._web(lan), "", *self._broker(broker), "", "cameras:"]
+        self._lines = [
+            *self._web(lan),
+            "",
+            *self._notify(notify),
+            "",
+            *self._broker(broker),
+            "",
+            "cameras:",
+        ]
         for name, found in cameras.items():
             self._lines += self._camera(name, found)
 
@@ -44,8 +57,20 @@ class FirstConfig:
         if lan:
             yield "  host: 0.0.0.0"
             yield f"  password: {self._secret(WEB_PASSWORD, secrets.token_urlsafe(12))}"
+            yield "  # For links in messages, give the address by which a phone reaches it:"
+            yield f"  # url: http://192.0.2.5:{WEB_PORT}"
         else:
             yield "  # To reach it from other machines, add `host: 0.0.0.0` and a `password`."
+
+    def _notify(self, destinations: Sequence[Notify]) -> Iterator[str]:
+        if not destinations:
+            yield "# For messages on your phone:"
+            yield "# notify: {phone: {url: ntfys://ntfy.sh/A-TOPIC-THAT-NOBODY-CAN-GUESS}}"
+            return
+        yield "notify:"
+        for number, destination in enumerate(destinations, start=1):
+            yield f"  {'phone' if number == 1 else f'{destination.service}-{number}'}:"
+            yield f"    url: {self._secret('NOTIFY_URL', destination.url)}"
 
     def _broker(self, broker: Mqtt | None) -> Iterator[str]:
         if not broker:

@@ -199,11 +199,13 @@ def _due(rule: LineRule | LoiterRule, strictness: int, frames: list[Tracks]) -> 
     """The windows in which alarms answer those of a stricter (+1) or a laxer (-1) copy."""
     early, late = (STAY_MARGIN, 0.0) if strictness > 0 else (0.0, STAY_MARGIN)
     gaps = np.diff([tracks.time for tracks in frames])
-    book = RuleEngine([_adjusted(rule, strictness)], fps=1 / gaps.max(initial=1.0))
+    engine = RuleEngine(
+        [replace(_adjusted(rule, strictness), alarm=True)], fps=1 / gaps.max(initial=1.0)
+    )
     return [
         _Due(fields.get("direction"), tracks.time - early - ON_TIME, tracks.time + late + ON_TIME)
         for tracks in frames
-        for _, fields in book.update(tracks, wall_time=0.0)
+        for _, fields in engine.update(tracks, wall_time=0.0)
     ]
 
 

@@ -149,7 +149,7 @@ class Feed:
         self._may_sleep = live and camera.sleep
         self._tick_seconds = max(TICK_SECONDS, 1 / camera.fps)
         self._cadence = Cadence(camera.fps)
-        self._fitter = Fitter(camera.rotate, camera.max_size, camera.aspect)
+        self._fitter = Fitter(camera.rotate, camera.max_size, camera.aspect, camera.privacy)
         self._sleep = Sleep()
         self._looking = False
         self._after_keyframe = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple, cast
 
@@ -11,6 +12,7 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from edged.config.camera import Aspect
+from edged.config.values import Polygon
 from edged.core.errors import SourceError
 from edged.core.picture import Picture, Pixels, scale_into
 
@@ -115,7 +117,14 @@ def fit_size(source: Size, box: Size) -> Size:
 
 
 class Fitter:
-    def __init__(self, rotate: int, max_size: Size, aspect: Aspect) -> None:
+    def __init__(
+        self, rotate: int, max_size: Size, aspect: Aspect, privacy: Sequence[Polygon] = ()
+    ) -> None:
+        self._privacy = None
+        if privacy:
+            from edged.vision.masks import PrivacyZones  # which loads OpenCV
+
+            self._privacy = PrivacyZones(privacy)
         self._aspect = aspect
         self._rotate = rotate
         self._max_size = max_size
@@ -138,6 +147,8 @@ class Fitter:
             _transfer(plane, target, self._quarter_turns(frame))
         if full_range:
             narrow_range(targets)
+        if self._privacy:
+            self._privacy.blank(picture)
 
     def _planar(self, frame: VideoFrame) -> tuple[Planes, bool]:
         """The frame's Y, U and V, and whether they are in full range."""

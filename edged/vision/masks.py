@@ -1,4 +1,4 @@
-"""The parts of a picture that the user wants ignored."""
+"""The parts of a picture that the user wants ignored, or never seen."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.core.picture import Pixels
+from edged.core.picture import Picture, Pixels
 from edged.vision.boxes import Boxes, Floats, as_boxes
 
 Polygons = Sequence[Sequence[tuple[float, float]]]
@@ -16,6 +16,8 @@ Polygons = Sequence[Sequence[tuple[float, float]]]
 
 _SUBPIXEL_BITS = 4
 _EDGE = 1e-4  # fraction of the picture; moves feet on its very edge inside a mask that ends there
+_BLEED = 3  # pixels by which scaling and compression smear what is in a privacy zone
+_BLACK = 16, 128, 128
 _BELOW = 0.02  # fraction of the picture; a few of the gate's cells
 
 
@@ -26,6 +28,36 @@ def watched_pixels(masks: Polygons, size: tuple[int, int]) -> Pixels:
         points = (np.array(polygon) * size - 0.5) * 2**_SUBPIXEL_BITS
         cv2.fillPoly(watched, [points.round().astype(np.int32)], 0, shift=_SUBPIXEL_BITS)
     return watched
+
+
+class PrivacyZones:
+    """Blanks the polygons in each picture, whatever its size."""
+
+    def __init__(self, polygons: Polygons) -> None:
+        self._polygons = polygons
+        self._size = 0, 0
+
+    def blank(self, picture: Picture) -> None:
+        if picture.size != self._size:
+            self._prepare(picture.size)
+        planes = picture.y, picture.u, picture.v
+        for plane, level, (area, hidden) in zip(planes, _BLACK, self._hidden, strict=True):
+            np.copyto(plane[area], level, where=hidden)
+
+    def _prepare(self, size: tuple[int, int]) -> None:
+        luma = private_pixels(self._polygons, size, _BLEED)
+        chroma = np.asarray(luma.reshape(size[1] // 2, 2, -1, 2).any(axis=(1, 3)))
+        self._hidden = []
+        for hidden in (luma, chroma, chroma):
+            left, top, width, height = cv2.boundingRect(hidden.view(np.uint8))
+            area = np.s_[top : top + height, left : left + width]
+            self._hidden.append((area, hidden[area].copy()))
+        self._size = size
+
+
+def private_pixels(polygons: Polygons, size: tuple[int, int], margin: int) -> NDArray[np.bool_]:
+    kernel = np.ones((2 * margin + 1,) * 2, np.uint8)
+    return np.asarray(cv2.erode(watched_pixels(polygons, size), kernel) == 0)
 
 
 def stands_in_mask(boxes: Floats, masks: Polygons, size: tuple[int, int]) -> NDArray[np.bool_]:

@@ -7,9 +7,12 @@ from typing import Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from edged.config.camera import Camera
 from edged.core.frame import Frame
 from edged.core.picture import Picture, Pixels
+from edged.vision.masks import Polygons, private_pixels
 from edged.vision.motion.blobs import Image
 from edged.vision.view import BLOCKS, COARSE, LAYOUT, FreezeWatch, View
 
@@ -79,7 +82,7 @@ class TamperWatch:
         """Whether it did at the last check, even if that has not yet lasted long enough."""
         return self._verdict == "turned"
 
-    def update(self, time: float, picture: Picture, small: Pixels) -> None:
+    def update(self, time: float, picture: Picture, small: Pixels, privacy: Polygons = ()) -> None:
         """Take any picture, with the gate's small copy of it; most are passed over."""
         seconds = time - self._checked
         if seconds < CHECK_SECONDS * 0.95:
@@ -87,7 +90,7 @@ class TamperWatch:
         self._checked = time
         view = View.of(picture, small)
         frozen = self._freeze.check(time, picture.y) and view.detail > DUSK_DETAIL
-        verdict = self._judge(view, min(seconds, LEARN_SECONDS / 4))
+        verdict = self._judge(view, min(seconds, LEARN_SECONDS / 4), privacy)
         self._note(time, verdict, view)
         if verdict in (None, "turned"):
             self._turned_seconds += min(seconds, ACCEPT_SECONDS / 10)
@@ -145,16 +148,17 @@ class TamperWatch:
             self._wrong_since = min(self._wrong_since, time)
             self._steady_since = time if moved else min(self._steady_since, time)
 
-    def _judge(self, view: View, seconds: float) -> Reason | None:
+    def _judge(self, view: View, seconds: float, privacy: Polygons) -> Reason | None:
         """What is wrong with this one picture. A picture that is right is learned from."""
         known = self._known
         if known is None:
             self._adopt(view)
             return None
-        if view.glare > max(GLARE_SHARE, (1 + known.glare) / 2):
+        visible, clear_blocks = _outside(privacy) if privacy else (1.0, True)
+        if view.glare > max(GLARE_SHARE * visible, (visible + known.glare) / 2):
             return "blinded"
         same = known.likeness(view) > SAME_BLOCK
-        landmarks = self._reliability > 0.5
+        landmarks = (self._reliability > 0.5) & clear_blocks
         if landmarks.sum() < MIN_LANDMARKS:
             self._learned_seconds = min(self._learned_seconds, CHECK_SECONDS)
             self._learn(known, view, same, seconds)
@@ -197,6 +201,14 @@ class TamperWatch:
         self._last_detail = view.detail
 
 
+def _outside(privacy: Polygons) -> tuple[float, NDArray[np.bool_]]:
+    """The share of the picture, and its whole blocks. A zone's edges show behind any cover."""
+    columns, rows = BLOCKS
+    near = private_pixels(privacy, (8 * columns, 8 * rows), margin=2)
+    share = 1 - float(private_pixels(privacy, COARSE, margin=0).mean())
+    return share, np.asarray(~near.reshape(rows, 8, columns, 8).any(axis=(1, 3)))
+
+
 class _StoredView(msgspec.Struct):
     version: int
     wall_time: float
@@ -217,12 +229,13 @@ class TamperReporter:
         if view.version <= MEMORY_VERSION:
             self.detector, self._seen_at = TamperWatch.from_snapshot(view.watch), view.wall_time
 
-    def check(self, frame: Frame, picture: Picture, small: Pixels, enabled: bool) -> None:
+    def check(self, frame: Frame, picture: Picture, small: Pixels, camera: Camera) -> None:
+        enabled = camera.tamper
         before, seen_at, self._seen_at = self.detector.reason, self._seen_at, None
         if seen_at is not None and not before and frame.wall_time - seen_at > STALE_SECONDS:
             self.detector = TamperWatch()
         if enabled:
-            self.detector.update(frame.time, picture, small)
+            self.detector.update(frame.time, picture, small, camera.privacy)
         elif before or self._saved_at > -math.inf:  # a reload has just turned the detector off
             self.detector, self._saved_at = TamperWatch(), -math.inf
         reason = self.detector.reason

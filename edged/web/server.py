@@ -9,6 +9,7 @@ import logging
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -168,7 +169,8 @@ def check_origin(request: web.Request) -> None:
 
 
 def _is_own(name: str, config: Web) -> bool:
-    if name in ("localhost", *(own.lower().rstrip(".") for own in config.names)):
+    names = [*config.names, urlsplit(config.url or "").hostname or "localhost"]
+    if name in ("localhost", *(own.lower().rstrip(".") for own in names)):
         return True
     try:
         # DNS cannot redirect a bare address, and behind NAT the box does not know its own.

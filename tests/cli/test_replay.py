@@ -35,7 +35,7 @@ def test_schedules_are_ignored_unless_the_recording_s_time_is_given(config):
     config = config.rename(config.with_suffix(".yaml.new"))
     plain = edged("replay", config, "--executor=sequential")
     assert "Schedules are ignored" in plain.stderr
-    assert re.match(r"0:\d\d\.\d  yard: object any", plain.stdout)
+    assert re.match(r"0:\d\d\.\d  yard: object: object #1 appeared, rule any", plain.stdout)
 
     events = config.with_name("events.jsonl")
     assert edged("replay", config, "--at", "2026-01-31T22:30", "--events", events).returncode == 0

@@ -13,9 +13,9 @@ from edged.config.rules import DatedHours, Schedule, WeeklyHours
 from edged.config.schema import Config
 from edged.core.errors import EdgedError
 from edged.core.frame import ArmCommand
+from edged.core.state_file import StateFiles
 from edged.daemon.arming import FILE_NAME, Arming
 from edged.daemon.control import ask
-from edged.daemon.state_file import StateFiles
 from edged.vision.rules.object import ObjectRule
 from edged.vision.rules.schedule import Timetable, rule_is_armed
 from harness.daemon import edged

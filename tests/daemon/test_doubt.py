@@ -11,9 +11,9 @@ from edged.cli.control import in_full
 from edged.config.camera import Camera
 from edged.config.rules import Schedule, WeeklyHours
 from edged.config.schema import Config
-from edged.daemon import state_file
+from edged.core import state_file
+from edged.core.state_file import StateFiles
 from edged.daemon.arming import FILE_NAME, Arming
-from edged.daemon.state_file import StateFiles
 from edged.vision.rules.object import ObjectRule
 from harness.times import ZONE, at
 

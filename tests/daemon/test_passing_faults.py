@@ -16,7 +16,7 @@ import pytest
 from edged.core.errors import EdgedError
 from edged.daemon.control import ask
 from edged.daemon.roles.ingest import Overload
-from edged.daemon.state_file import noted_zone
+from edged.daemon.zone_note import noted_zone
 from edged.evidence.history import History
 from harness import daemon as harness
 from harness.daemon import edged, eventually, write_config

@@ -7,7 +7,8 @@ import pytest
 
 from edged.daemon.control import ask
 from harness.broker import free_port
-from harness.daemon import ROOT, Daemon, edged, eventually, write_config
+from harness.daemon import Daemon, edged, eventually, write_config
+from harness.needs import ROOT
 from harness.toy_graph import draw_clip, toy_camera
 from harness.web import Client, bearer, page_url
 
@@ -33,10 +34,10 @@ class FolderDestination(Destination):
             raise DeliveryError(error.strerror) from None
 """
 ROW = """
-from edged.config.outputs import OutputSettings
-
-class Folder(OutputSettings, frozen=True, kw_only=True):
+class Folder(Section, frozen=True, kw_only=True):
     path: FilePath
+    pictures: bool = False
+    outbox_mb: float = 1.0
 
 class Config(Section, frozen=True, kw_only=True):
     folders: Annotated[dict[str, Folder], Output("edged.outputs.folder.FolderDestination")] = {}

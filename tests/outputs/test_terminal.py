@@ -25,7 +25,7 @@ from harness.publishing import alarms, publishing
                 seconds=20.0,
                 degraded=["crop"],
             ),
-            "前门: loiter: cat loitered at porch, seconds 20, degraded crop",
+            "前门: loiter: cat loitered at porch for 20 s, degraded crop",
         ),
         (
             make_event("occupancy", "garage", "yard", 0, rule="pen", count=3, limit=2),

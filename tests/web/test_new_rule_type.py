@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.broker import free_port
-from harness.daemon import EDGED, ROOT, Daemon, edged, eventually, write_config
+from harness.daemon import EDGED, Daemon, edged, eventually, write_config
+from harness.needs import ROOT
 from harness.web import page_link
 
 ROAD = [[0.2, 0.2], [0.8, 0.2], [0.8, 0.9], [0.2, 0.9]]

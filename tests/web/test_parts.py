@@ -215,7 +215,7 @@ def test_a_logout_that_the_disk_refuses_is_not_undone_by_a_restart(tmp_path, mon
     def refuse(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(logins, "DISK_PATIENCE_S", 60)
+    monkeypatch.setattr(logins, "DISK_TIMEOUT_S", 60)
 
     async def run():
         book = logins.Logins(tmp_path)

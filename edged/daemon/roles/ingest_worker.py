@@ -123,7 +123,8 @@ class _Admission:
         if message and not self._decoder_problem:
             context.announce("fault", message, name, reason="decoder_failed")
         elif self._decoder_problem and not message:
-            context.announce("recovered", f"camera {name} is decoded by {decoder} again", name)
+            again = f"camera {name} is decoded by {decoder} again"
+            context.announce("recovered", again, name, reason="decoder_failed")
         self._decoder_problem = problem
 
     def catch_up(self) -> None:

@@ -19,7 +19,7 @@ from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerHandle, WorkerServices, WorkerState
 from edged.daemon.process.messages import Configure, WorkerMessage
 from edged.daemon.unsent import UnsentEvents
-from edged.outputs.destination import EventPicture
+from edged.outputs.destination import EventPicture, OnPeriod
 from edged.outputs.pictures import PictureQueue
 
 MAX_WAITING = 10_000
@@ -32,12 +32,15 @@ class PublishSetup(WorkerMessage):
     state_dir: str
     outages: dict[str, Event] = {}
     """By destination: the fault that began its latest outage, or the event that ended it."""
+    periods: dict[str, OnPeriod] = {}
 
 
 class PublishBatch(WorkerMessage):
     events: list[Event]
     status: dict[str, Any] | None
     picture: EventPicture | None
+    periods: dict[str, OnPeriod] | None = None
+    """By action, if any has changed."""
 
 
 class BatchTaken(WorkerMessage):
@@ -76,6 +79,7 @@ class PublishHandle(WorkerHandle):
         self._waiting = deque(unsent.events.values())
         self._handed_over: dict[str, Event] = {}
         self._in_flight = False
+        self._new_periods: dict[str, OnPeriod] | None = None
 
     @property
     def unstored(self) -> int:
@@ -109,17 +113,22 @@ class PublishHandle(WorkerHandle):
         self._setup = replace(self._setup, config=config)
         self.send(Configure(config))
 
+    def switch(self, periods: dict[str, OnPeriod]) -> None:
+        if periods != self._setup.periods:
+            self._setup.periods = self._new_periods = periods
+
     def report(self, status: dict[str, Any]) -> None:
         self._status = status
 
     def hand_over(self) -> None:
         if self.state is not WorkerState.RUNNING or self._in_flight:
             return
-        if self._waiting or self._status or self.pictures:
+        if self._waiting or self._status or self.pictures or self._new_periods is not None:
             batch = [self._waiting.popleft() for _ in range(min(BATCH, len(self._waiting)))]
             self._handed_over.update((event["id"], event) for event in batch)
-            self.send(PublishBatch(batch, self._status, None if batch else self.pictures.take()))
-            self._in_flight, self._status = True, None
+            picture = None if batch else self.pictures.take()
+            self.send(PublishBatch(batch, self._status, picture, self._new_periods))
+            self._in_flight, self._status, self._new_periods = True, None, None
 
     def kill_if_hung(self, now: float) -> None:
         super().kill_if_hung(now)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import logging
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edged.config.secrets import secrets_of
+from edged.core.errors import EdgedError
 from edged.core.events import Event
+from edged.daemon import logs
 from edged.daemon.process.messages import CommandReply, CommandRequest, Configure
 from edged.daemon.process.session import WorkerSession
 from edged.daemon.roles.publish import BatchTaken, PublishBatch, PublishSetup, Receipt
@@ -29,8 +33,11 @@ def run(session: WorkerSession, setup: PublishSetup) -> None:
     def on_receipt(raised: list[Event], safe: list[str]) -> None:
         _tell(session, Receipt(raised, safe))
 
-    publish = Publish(setup.config, Path(setup.state_dir), obey, on_receipt)
-    publish.setup()
+    state_dir = Path(setup.state_dir)
+    publish = Publish(
+        setup.config, state_dir, obey, on_receipt, partial(_stored_picture, state_dir)
+    )
+    publish.setup(setup.periods)
     for outage in setup.outages.values():
         if outage["type"] == "fault":
             publish.resume_outage(outage)
@@ -43,6 +50,7 @@ def run(session: WorkerSession, setup: PublishSetup) -> None:
                     _hand_on(message, publish)
                     session.send(BatchTaken())
                 case Configure():
+                    logs.hide(secrets_of(message.config))
                     publish.configure(message.config)
                 case CommandReply() if message.error:
                     log.warning("ignored a command from the broker: %s", message.error)
@@ -53,10 +61,21 @@ def run(session: WorkerSession, setup: PublishSetup) -> None:
 def _hand_on(message: PublishBatch, publish: Publish) -> None:
     if message.events:
         publish.store(message.events)
+    if message.periods is not None:
+        publish.switch(message.periods)
     if message.picture is not None:
         publish.add_picture(message.picture)
     if message.status is not None:
         publish.report(message.status)
+
+
+def _stored_picture(state_dir: Path, event_id: str) -> bytes | None:
+    from edged.evidence.history import History
+
+    with contextlib.suppress(EdgedError, OSError):
+        entry = History(state_dir).find(event_id)
+        return entry.picture.read_bytes() if entry and entry.picture else None
+    return None
 
 
 def _tell(session: WorkerSession, message: CommandRequest | Receipt) -> None:

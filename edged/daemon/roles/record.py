@@ -52,6 +52,10 @@ class RecordHandle(AuxiliaryHandle):
             case LinkChanged("offline", cause) | SourceEnded(cause) if cause:
                 self._report_loss(cause)
             case LinkChanged("online"):
+                if self._offline:
+                    self._announce(
+                        "recovered", f"the clip_source of camera {self.memory.camera} is back"
+                    )
                 self._offline = False
                 self.notices.take(Warn("link", None))
         self.notices.facts["online"] = (
@@ -64,7 +68,12 @@ class RecordHandle(AuxiliaryHandle):
         self.notices.take(Warn("link", text))
         if not self._offline and now >= self._quiet_until:
             self._offline, self._quiet_until = True, now + REPORT_AGAIN_AFTER_S
-            self.notices.take(Announce("fault", text, camera, {"reason": "clip_source_offline"}))
+            self._announce("fault", text)
+
+    def _announce(self, kind: str, text: str) -> None:
+        self.notices.take(
+            Announce(kind, text, self.memory.camera, {"reason": "clip_source_offline"})
+        )
 
 
 class ClipRecorders:

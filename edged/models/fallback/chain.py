@@ -230,7 +230,9 @@ class FallbackChain(Generic[Loaded]):
         if rank > before:
             self._context.announce("fault", self._report(), reason="fell_back", **names)
         elif rank < before:
-            self._context.announce("recovered", f"{self.choice} runs now.", **names)
+            self._context.announce(
+                "recovered", f"{self.choice} runs now.", reason="fell_back", **names
+            )
 
     def _note_loading(self, rank: int | None) -> None:
         self._state.loading = rank if rank is not None and self._on_device(rank) else None

@@ -93,6 +93,8 @@ class Account:
     tls: ssl.SSLContext | None
     topics: Topics
     has_will: bool = True
+    guest_will: tuple[str, bytes] | None = None
+    """A topic and its payload."""
 
     @classmethod
     def of(cls, settings: Mqtt, node: str) -> Account:

@@ -322,6 +322,8 @@ class Connection:
             client.will_set(
                 account.topics.status, OFFLINE, self.abilities.qos, self.abilities.retain
             )
+        elif account.guest_will:
+            client.will_set(*account.guest_will, self.abilities.qos)
         if account.settings.username:
             client.username_pw_set(account.settings.username, account.settings.password)
         if account.tls is not None:

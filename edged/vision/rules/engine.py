@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edged.config.rules import Rule
+from edged.config.rules import Location, Rule
 from edged.core.frame import ArmCommand
 from edged.vision.rules.evaluator import Refinements, RuleContext, RuleEvaluator, Trigger
 from edged.vision.rules.object import ObjectRule
@@ -62,17 +62,23 @@ class RuleEngine:
         timezone: str | None = None,
         fps: float = 10.0,
         refinements: Refinements | None = None,
+        location: Location | None = None,
     ) -> None:
         self._memory = _EngineState()
         self._entries: list[_ActiveRule] = []
-        self.configure(rules, timezone, fps, refinements or {})
+        self.configure(rules, timezone, fps, refinements or {}, location)
 
     def configure(
-        self, rules: Sequence[Rule], timezone: str | None, fps: float, refinements: Refinements
+        self,
+        rules: Sequence[Rule],
+        timezone: str | None,
+        fps: float,
+        refinements: Refinements,
+        location: Location | None = None,
     ) -> None:
         """Change the rules. One that keeps its name, type, points and anchor keeps its memory."""
         self._rules = list(rules) or [DEFAULT_RULE]
-        self._timezone, self._refinements = timezone, refinements
+        self._timezone, self._refinements, self._location = timezone, refinements, location
         self._longest_gap = max(CUT_SECONDS, CUT_FRAMES / fps)
         self.has_schedule = any(rule.schedule for rule in rules)
         self._match_records()
@@ -160,7 +166,8 @@ class RuleEngine:
 
     def _open(self, rule: Rule, plane: tuple[int, int]) -> _ActiveRule:
         record = self._memory.records[rule.name]
-        timetable = Timetable(rule.schedule, self._timezone) if rule.schedule else None
+        schedule = rule.schedule
+        timetable = Timetable(schedule, self._timezone, self._location) if schedule else None
         evaluator = rule.evaluator()(rule, record.state, RuleContext(plane, self._refinements))
         return _ActiveRule(rule, record, evaluator, timetable)
 
@@ -180,7 +187,8 @@ def _apply(
 ) -> Iterator[Alarm]:
     rule, record, evaluator, timetable = entry
     now = frame.scene.stream_time
-    for trigger in evaluator.update(frame, rule_is_armed(order, timetable, wall_time)):
+    armed = rule.alarm and rule_is_armed(order, timetable, wall_time)
+    for trigger in evaluator.update(frame, armed):
         if record.last_alarm is None or not 0 <= now - record.last_alarm < rule.cooldown:
             record.last_alarm = now
             yield _describe(rule, trigger, evaluator.filter.label_of(trigger.track), frame.scene)

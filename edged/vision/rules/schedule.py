@@ -6,7 +6,8 @@ from datetime import date, datetime, time, timedelta, timezone
 from typing import get_args
 from zoneinfo import ZoneInfo
 
-from edged.config.rules import Day, Schedule
+from edged.config.rules import Day, Location, Schedule
+from edged.config.schema import Config
 from edged.core.frame import ArmCommand
 
 # A board that has lost its time starts in 1970, or in the year its firmware was built.
@@ -16,6 +17,7 @@ CLOCK_SLACK_S = 60.0  # a time server corrects a sound clock by less
 LAST_DAY = date(2100, 1, 1)
 DAYS = get_args(Day)
 ONE_DAY = timedelta(days=1)
+LONGEST_POLAR_DAYS = 200
 
 
 def is_plausible(wall_time: float) -> bool:
@@ -25,7 +27,10 @@ def is_plausible(wall_time: float) -> bool:
 class Timetable:
     """A schedule in its time zone. While the clock is plainly wrong, it is always armed."""
 
-    def __init__(self, schedule: Schedule, default_zone: str | None) -> None:
+    def __init__(
+        self, schedule: Schedule, default_zone: str | None, location: Location | None = None
+    ) -> None:
+        self._location = location if schedule.follows_sun else None
         zone = schedule.timezone or default_zone
         self._zone = ZoneInfo(zone) if zone else None
         self._weekly = schedule.weekly
@@ -45,7 +50,7 @@ class Timetable:
 
     def next_change(self, after: float) -> float:
         """When it next arms or disarms: perhaps never."""
-        if after != self._change_after[0]:
+        if not self._change_after[0] <= after < self._change_after[1]:
             self._change_after = after, self._find_change(after)
         return self._change_after[1]
 
@@ -55,7 +60,14 @@ class Timetable:
         today = datetime.fromtimestamp(after, self._zone).date()
         # Every kind of week occurs within eight days of now or of an exception.
         anchors = [today, *(day for day in self._exceptions if today <= day < LAST_DAY)]
-        days = {anchor + offset * ONE_DAY for anchor in anchors for offset in range(-1, 9)}
+        days = {anchor + offset * ONE_DAY for anchor in anchors for offset in range(-2, 9)}
+        change = self._first_change(after, days)
+        if self._location and change > after + 7 * ONE_DAY.total_seconds():
+            days |= {today + offset * ONE_DAY for offset in range(LONGEST_POLAR_DAYS)}
+            return self._first_change(after, days)
+        return change
+
+    def _first_change(self, after: float, days: set[date]) -> float:
         edges = sorted(
             edge.replace(fold=fold).timestamp()
             for day in days
@@ -68,7 +80,8 @@ class Timetable:
 
     def _covers(self, wall_time: float) -> bool:
         local = datetime.fromtimestamp(wall_time, self._zone)
-        spans = [*self._spans(local.date() - ONE_DAY), *self._spans(local.date())]
+        offsets = range(-2, 2) if self._location else (-1, 0)  # the zone may be far from the place
+        spans = [span for days in offsets for span in self._spans(local.date() + days * ONE_DAY)]
         # The first test reads the clock on the wall, which is right when an hour is skipped.
         # The second leaves no hole when an hour comes twice.
         return any(
@@ -79,14 +92,26 @@ class Timetable:
     def _spans(self, day: date) -> Iterator[tuple[datetime, datetime]]:
         midnight = datetime.combine(day, time(), self._zone)
         for hours in self._hours(day):
-            start, end = (midnight + _since_midnight(clock) for clock in hours.split("-"))
-            yield start, end if end > start else end + ONE_DAY
+            if self._location and "sun" in hours:
+                from edged.vision.rules.sun import span_on  # which loads astral
+
+                first, last = span_on(day, hours, self._location, self._zone)
+                start, end = (datetime.fromtimestamp(edge, self._zone) for edge in (first, last))
+                if first < last:
+                    yield start, end
+            else:
+                start, end = (midnight + _since_midnight(clock) for clock in hours.split("-"))
+                yield start, end if end > start else end + ONE_DAY
 
     def _hours(self, day: date) -> list[str]:
         if day in self._exceptions:
             return self._exceptions[day]
         weekday = DAYS[day.weekday()]
         return [entry.hours for entry in self._weekly if not entry.days or weekday in entry.days]
+
+
+def timetable_of(schedule: Schedule | None, config: Config) -> Timetable | None:
+    return Timetable(schedule, config.timezone, config.location) if schedule else None
 
 
 def rule_is_armed(order: ArmCommand | None, timetable: Timetable | None, wall_time: float) -> bool:

@@ -6,7 +6,7 @@ from harness.needs import data
 ENDS_WHILE_LOADING = """
 import sys, threading
 
-from edged.core.stage import Liaison
+from edged.core.stage import StageContext
 from edged.models.backends.session import Placement
 from edged.models.fallback.choices import Choice
 from edged.models.fallback.loader import Loader
@@ -24,7 +24,7 @@ def load(choice):
         session.run(None, feed)
     print("loaded")
 
-Loader([Choice("yolox_nano", Placement("cpu"), "yolox_nano")], load, Liaison()).begin(0)
+Loader([Choice("yolox_nano", Placement("cpu"), "yolox_nano")], load, StageContext()).begin(0)
 began.wait()
 """
 
