@@ -11,6 +11,8 @@ from harness.daemon import environment
 from harness.needs import ROOT, data
 from harness.toy_graph import draw_clip
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 from edged.api import Graph, Stage
 

@@ -20,6 +20,8 @@ from harness.needs import ROOT, data, missing, program
 from harness.scenes import Watch, path, with_person
 from harness.windy import windy_street
 
+pytestmark = pytest.mark.slow
+
 RELEASE = "f1f5b2d"
 
 

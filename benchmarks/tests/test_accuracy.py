@@ -30,6 +30,7 @@ EXACTLY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_accuracy(name, tmp_path):
     scores = CASES[name].run(tmp_path)
@@ -39,6 +40,7 @@ def test_accuracy(name, tmp_path):
     assert {key: scores[key] for key in exactly} == exactly
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -51,6 +53,7 @@ def test_a_hard_view_gives_the_alarms_that_are_due_and_no_other(name, tmp_path):
     assert (marks.missed, marks.false) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_shaking_mast_misses_next_to_no_car(tmp_path):
     assert sites.run("shaking", "plain", tmp_path).f1 >= 0.95
 

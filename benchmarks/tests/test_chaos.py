@@ -24,6 +24,7 @@ PAIRS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_short_run_of_every_fault_loses_nothing_and_disarms_nothing():
     program("mediamtx")
     faults = {fault.name: replace(fault, longest=min(fault.longest, 1)) for fault in FAULTS}

@@ -61,6 +61,7 @@ def test_a_shared_file_counts_once_and_in_full(tmp_path):
         assert resident_files([os.getpid(), other.pid])[str(path)] == 4
 
 
+@pytest.mark.slow
 def test_publishing_replaces_only_the_results(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"Before\n{report.BEGIN}\nstale\n{report.END}\nAfter\n")

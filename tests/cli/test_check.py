@@ -28,6 +28,7 @@ def marker(tmp_path):
     return tmp_path / "ran"
 
 
+@pytest.mark.slow
 @as_root
 def test_root_imports_no_stage_that_an_editable_config_names(tmp_path, marker):
     os.chown(config := write_config(tmp_path, OWN_STAGE), SERVICE, SERVICE)

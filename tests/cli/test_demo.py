@@ -6,6 +6,8 @@ import pytest
 from harness.daemon import edged
 from harness.needs import DATA, data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def no_network():

@@ -33,6 +33,7 @@ def site(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_drawn_scene_raises_exactly_the_alarms_that_its_routes_call_for(site):
     truths = "--truth", "all=gt.txt", "--truth", "half=gt.txt"
     done = edged("eval", "edged.yaml", *truths, "--json", cwd=site)
@@ -46,6 +47,7 @@ def test_the_drawn_scene_raises_exactly_the_alarms_that_its_routes_call_for(site
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [

@@ -6,6 +6,8 @@ from harness.daemon import edged
 from harness.models import dead_network, resnet18_file
 from harness.needs import data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def models(tmp_path):

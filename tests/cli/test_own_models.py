@@ -14,6 +14,8 @@ from harness.models import colour_classifier
 from harness.needs import data
 from harness.networks import onnx_bytes, tflite_bytes
 
+pytestmark = pytest.mark.slow
+
 PERSON, DOG = 0, 16
 
 

@@ -9,6 +9,8 @@ from edged.api import Graph
 from edged.tools.demo_scene import draw_demo_scene
 from harness.daemon import edged, write_config
 
+pytestmark = pytest.mark.slow
+
 ZONE = "Asia/Tokyo"
 
 

@@ -15,6 +15,8 @@ from edged.cli.tables import table_lines
 from harness.daemon import EDGED, Daemon, edged, environment, eventually, write_config
 from harness.toy_graph import TOY, draw_clip, toy_config
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def config(tmp_path):

@@ -183,6 +183,7 @@ def test_a_camera_that_shares_its_rules_gets_its_own_with_their_variables(path):
     assert [len(camera.rules) for camera in load_config(path).config.cameras.values()] == [3, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "others"),
     [
@@ -318,6 +319,7 @@ def apply(drawing, action, number, step):
 ACTIONS = st.sampled_from(["add", "mask", "unmask", "delete", "move", "reset", "set"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text", [BLOCKS, SHARED_FROM_THE_TOP, SHARED_FROM_A_CAMERA, ODD, BARE, JSON], ids=range(6)
 )

@@ -23,6 +23,7 @@ def errors(validator, text):
     return [error.message for error in validator.iter_errors(config)]
 
 
+@pytest.mark.slow
 def test_the_examples_are_valid(validator):
     files = [path.read_text() for path in (ROOT / "configs").glob("*.yaml")]
     reference = re.findall("```yaml\n(.*?)```", (ROOT / "docs/config.md").read_text(), re.DOTALL)

@@ -164,6 +164,7 @@ def test_limits(refusal, cause):
     assert cause in refusal(PAST_LIMITS[cause])
 
 
+@pytest.mark.slow
 def test_the_most_cameras_can_share_twenty_rules(load):
     rules = "".join(f"  - {{name: r{n}, type: zone, points: {SQUARE}}}\n" for n in range(20))
     cameras = "".join(f"  c{n}: {{source: a.mp4, rules: *rules}}\n" for n in range(256))

@@ -102,6 +102,7 @@ SLIPS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(SLIPS)
 def test_a_slip_of_the_finger_gives_no_traceback_and_shows_no_password(load, slip):

@@ -8,6 +8,8 @@ from harness.needs import data
 from harness.networks import npu_yolox
 from harness.scenes import street, with_person
 
+pytestmark = pytest.mark.slow
+
 LINE = {"type": "line", "points": [[0.5, 0], [0.5, 1]], "labels": ["person"]}
 NPU, CPU = "yard.rknn on rknn", "yolox_nano on cpu"
 

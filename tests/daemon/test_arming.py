@@ -114,6 +114,7 @@ def test_a_file_of_version_1_opens(tmp_path):
     assert states(Arming(CONFIG, StateFiles(tmp_path))) == [True, False]
 
 
+@pytest.mark.slow
 def test_a_disarmed_camera_counts_and_is_silent_also_after_a_restart(tmp_path, start):
     rule = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
     camera = toy_camera(draw_clip(tmp_path / "clip.mp4", frames=40), rules=[rule], tamper=False)

@@ -1,5 +1,7 @@
 """A real daemon, armed and disarmed through a real broker."""
 
+import pytest
+
 from harness.daemon import edged, eventually, write_config
 from harness.toy_graph import toy_camera
 
@@ -22,6 +24,7 @@ def wait_for_a_crossing(heard, camera):
     heard.wait_for(lambda: crossings(heard, camera).get("in", 0) > before)
 
 
+@pytest.mark.slow
 def test_orders_silence_alarms_wait_out_the_delay_and_survive_a_restart(
     start, tmp_path, toy_clip, broker, heard
 ):

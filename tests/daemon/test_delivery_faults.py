@@ -12,6 +12,8 @@ from harness.daemon import edged, eventually
 from harness.disk import CannotMountError, Disk
 from harness.toy_graph import toy_camera
 
+pytestmark = pytest.mark.slow
+
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 
 

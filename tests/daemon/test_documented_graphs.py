@@ -37,6 +37,7 @@ def test_the_examples_load(tmp_path, text, node, replicas):
     assert edges(tmp_path, text)[node][2] == replicas
 
 
+@pytest.mark.slow
 def test_the_example_stage_runs_from_beside_the_config(tmp_path):
     shutil.copy(ROOT / "docs/examples/crowd.py", tmp_path)
     config = write(tmp_path, OWN_STAGE, data("data/tud-stadtmitte/video.mp4"))

@@ -10,6 +10,8 @@ from harness.needs import data, program
 from harness.proxy import Proxy
 from harness.toy_graph import draw_clip
 
+pytestmark = pytest.mark.slow
+
 LINE = {
     "name": "middle",
     "type": "line",

@@ -17,6 +17,8 @@ from harness.needs import program
 from harness.proxy import Proxy
 from harness.toy_graph import toy_camera, toy_config
 
+pytestmark = pytest.mark.slow
+
 FRAMES = 100
 TUNING = "keyint=10:scenecut=0:bframes=0:log-level=none"
 SHORT_CLIPS = {"clips": True, "before": 1, "after": 1, "buffer_mb": 1, "keep_free_mb": 0}

@@ -4,12 +4,15 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 
 from edged.evidence.history import History, HistoryFilter
 from harness import footage
 from harness.daemon import eventually
 from harness.needs import data
 from harness.scenes import path, street, with_pickup
+
+pytestmark = pytest.mark.slow
 
 LINE = {"name": "gate", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 

@@ -17,6 +17,8 @@ from edged.daemon.control import ask
 from harness.daemon import EDGED, edged, eventually, is_gone, write_config
 from harness.toy_graph import draw_clip, toy_camera, toy_config
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_default_graph_has_a_recognisable_process_for_each_stage(start, toy_clip):
     cameras = {"yard": toy_camera(toy_clip), "前门": toy_camera(toy_clip)}

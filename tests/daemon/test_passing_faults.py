@@ -24,6 +24,8 @@ from harness.models import dead_network
 from harness.needs import data
 from harness.toy_graph import toy_camera, toy_config
 
+pytestmark = pytest.mark.slow
+
 
 def entries(daemon):
     events = (entry.event for entry in History(daemon.state_dir).all_after(0))

@@ -1,7 +1,11 @@
 import signal
 
+import pytest
+
 from harness.daemon import edged, write_config
 from harness.toy_graph import draw_clip, toy_camera
+
+pytestmark = pytest.mark.slow
 
 
 def line(name):

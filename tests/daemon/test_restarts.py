@@ -16,6 +16,8 @@ from harness.needs import data
 from harness.scenes import path, street, with_person, with_pickup
 from harness.toy_graph import draw_clip, toy_camera
 
+pytestmark = pytest.mark.slow
+
 YARD = [[0.05, 0.4], [0.95, 0.4], [0.95, 0.9], [0.05, 0.9]]
 RULES = [
     {"name": "gate", "type": "line", "points": [[0.2, 0.3], [0.2, 0.9]]},

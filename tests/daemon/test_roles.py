@@ -34,6 +34,7 @@ def test_every_worker_module_has_a_row():
     assert named == {name for name in modules if name.endswith("_worker")}
 
 
+@pytest.mark.slow
 def test_the_supervisor_imports_no_side_of_a_worker():
     loaded = modules_after(
         "import edged.daemon.supervisor\nfor role in ROLES.values(): role.load_handle()"
@@ -42,6 +43,7 @@ def test_the_supervisor_imports_no_side_of_a_worker():
     assert not loaded & (ONE_PROCESS_ONLY | {"av"})
 
 
+@pytest.mark.slow
 def test_the_zygote_preloads_no_library_that_only_one_process_needs():
     loaded = modules_after("[role.load_entry_point() for role in ROLES.values() if role.preload]")
     assert not loaded & ONE_PROCESS_ONLY

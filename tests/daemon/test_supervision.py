@@ -8,6 +8,8 @@ import pytest
 from harness.daemon import edged, eventually
 from harness.toy_graph import toy_camera, toy_config
 
+pytestmark = pytest.mark.slow
+
 WORKERS = ["ingest.yard", "count", "square.2", "collect", "announce", "publish"]
 
 

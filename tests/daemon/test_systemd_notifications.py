@@ -11,6 +11,8 @@ import pytest
 from harness.daemon import PATIENCE_S
 from harness.toy_graph import toy_config
 
+pytestmark = pytest.mark.slow
+
 
 class Systemd:
     def __init__(self, listener, name):

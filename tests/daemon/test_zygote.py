@@ -4,8 +4,12 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from harness.daemon import eventually
 from harness.toy_graph import toy_camera
+
+pytestmark = pytest.mark.slow
 
 
 def zygote_of(daemon):

@@ -97,6 +97,7 @@ def number_at_alarm(entry):
     return min(shown(entry.clip), key=lambda frame: abs(frame[0] - entry.clip_offset))[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "suffix"),
     [*itertools.product(list(ENCODINGS)[:3], ["mp4", "ts"]), ("mjpeg", "avi")],
@@ -115,6 +116,7 @@ def test_a_clip_shows_every_frame_round_its_alarm_on_time(rig, name, suffix):
     assert (b"hvc1" in content[:2000]) == name.startswith("h265")
 
 
+@pytest.mark.slow
 def test_overlapping_alarms_share_a_clip_and_a_later_one_has_its_own(rig):
     rig.play(alarms=[45, 60, 130], frames=170)
     first, second, third = rig.entries
@@ -149,6 +151,7 @@ def test_a_change_of_size_parts_the_clips(rig):
     assert [number_at_alarm(entry) for entry in rig.entries] == [35, 5]
 
 
+@pytest.mark.slow
 def test_the_fallback_serves_only_the_alarms_that_the_main_stream_missed(rig):
     main, fallback, ring = rig.writer, RingWriter(), new_ring(1_000_000)
     fallback.attach(ring)
@@ -237,6 +240,7 @@ def test_a_clip_has_its_cameras_aspect(tmp_path, monkeypatch):
         assert shown_shape(file) == (Fraction(3, 2), (240, 120))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("announced", [None, (0, 0), (960, 1080)], ids=["true", "none", "stale"])
 @pytest.mark.parametrize("encoder", ["libx264", "libx265"])
 @pytest.mark.parametrize(

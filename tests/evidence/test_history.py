@@ -246,6 +246,7 @@ def test_a_removed_history_begins_again(store):
     assert (store.events, store.faults) == ([event], [])
 
 
+@pytest.mark.slow
 def test_a_newer_format_is_refused_and_left_alone(store, tmp_path):
     store.add(picture=True)
     store.archive.close()
@@ -299,6 +300,7 @@ def test_csv_holds_no_formula(store, tmp_path):
     assert (rows[0]["score"], json.loads(rows[0]["details"])["box"]) == ("-0.5", [0, 1])
 
 
+@pytest.mark.slow
 def test_following_prints_each_new_event_once(store, tmp_path):
     first = store.add()
     arguments = ["events", "-f", "--camera", "yard", "--format", "jsonl", "--state-dir", tmp_path]

@@ -43,6 +43,7 @@ def best_scores(detector, image):
     return {detector.labels[index]: scores[classes == index].max() for index in set(classes)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("export", ["yolox_nano.onnx", "yolox_nano_reexport.onnx"])
 def test_each_export_gets_a_free_size_and_keeps_its_scores(export, dog):
     detector = load(data(f"models/{export}"))
@@ -111,6 +112,7 @@ def test_the_self_test_notices_a_model_gone_wrong(detector, monkeypatch, error):
         detector.self_test()
 
 
+@pytest.mark.slow
 def test_a_graph_that_rewrites_wrongly_runs_as_it_is(tmp_path, dog):
     model = onnx.load(data("models/yolox_nano.onnx"))
     stem = next(node for node in model.graph.node if node.op_type == "Conv")
@@ -123,6 +125,7 @@ def test_a_graph_that_rewrites_wrongly_runs_as_it_is(tmp_path, dog):
         detector.detect(np.zeros((448, 64, 3), np.uint8), 0.1)
 
 
+@pytest.mark.slow
 def test_a_labels_file_names_the_classes(tmp_path, dog):
     (tmp_path / "own.onnx").symlink_to(data("models/yolox_nano.onnx"))
     (tmp_path / "own.txt").write_text("\n".join(f"Our  {label}" for label in COCO_LABELS))
@@ -136,6 +139,7 @@ def test_a_labels_file_names_the_classes(tmp_path, dog):
         load(tmp_path / "own.onnx", ["fox"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

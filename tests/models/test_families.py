@@ -69,6 +69,7 @@ def model(tmp_path):
     return tmp_path / "yard.onnx"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_each_layout_is_guessed_and_finds_what_the_stock_model_does(name, model, stock):
     layout, settings = LAYOUTS[name]
@@ -105,6 +106,7 @@ def test_an_nms_free_model_of_any_size_always_has_cells_enough_to_rank(model):
     assert scores.max() == 1
 
 
+@pytest.mark.slow
 def test_a_manifest_overrides_the_familys_habits(model, stock):
     reheaded(model, lambda y: list(y.grids(y.raw)))
     assert best(load(model)) == {}
@@ -113,6 +115,7 @@ def test_a_manifest_overrides_the_familys_habits(model, stock):
     assert (best(detector), detector.padding) == (stock, 0)
 
 
+@pytest.mark.slow
 def test_a_models_own_anchors_are_used(model, stock):
     anchors = [[side * 1.5 for side in level] for level in layouts.YOLOV5_ANCHORS]
     reheaded(model, partial(layouts.anchor_grids, anchors=anchors))

@@ -78,6 +78,7 @@ def test_the_cache_does_not_grow_for_ever(recipe, builds, tmp_path):
     assert len(kept) == prepared.MAX_ENTRIES
 
 
+@pytest.mark.slow
 def test_a_warm_start_imports_none_of_the_builders_libraries():
     resnet18_file()
     script = f"""
@@ -94,6 +95,7 @@ assert not sys.modules.keys() & {{"onnx", "huggingface_hub", "safetensors", "url
     subprocess.run([sys.executable, "-c", script], env=environment(), check=True)
 
 
+@pytest.mark.slow
 def test_the_builder_dies_with_its_parent(tmp_path, monkeypatch):
     monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path))
     command = [*EDGED, "models", "fetch", "yolox_nano"]

@@ -16,6 +16,8 @@ from edged.models.preparing.resnet import MAX_WEIGHT, ResNet18, round_weights
 from harness.models import resnet18_file
 from harness.needs import data
 
+pytestmark = pytest.mark.slow
+
 DOG_BREEDS = range(151, 269)
 
 

@@ -83,6 +83,7 @@ def test_with_no_download_the_message_says_what_to_put_where(cache, publish, tmp
         assert part in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_retry_waits_for_a_slow_server(cache, publish, monkeypatch):
     monkeypatch.setattr(download, "CONNECT_SECONDS", 0.01)
     monkeypatch.setattr(download, "STALL_SECONDS", 0.05)

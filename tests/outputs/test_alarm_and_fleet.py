@@ -79,6 +79,7 @@ def test_it_says_what_access_rules_stop(tmp_path, site, rule, said, monkeypatch)
     assert said in result.output
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unhurried_stop")
 def test_fleet_lists_every_node_and_trusts_none(tmp_path, site, broker):
     sick = {**status_of("a"), "healthy": False, "problems": ["detect died"]}

@@ -96,6 +96,7 @@ def test_on_an_open_broker_nobody_can_disarm_and_the_old_switches_go(state, brok
     assert not obeyed
 
 
+@pytest.mark.slow
 def test_only_live_sound_commands_are_obeyed_also_after_a_reconnection(
     state, broker, subscriber, caplog
 ):
@@ -118,6 +119,7 @@ def test_only_live_sound_commands_are_obeyed_also_after_a_reconnection(
         assert eventually(lambda: obeyed[1:]) == [ArmRequest("drive", False, None)]
 
 
+@pytest.mark.slow
 def test_a_flood_stops_no_alarm_and_its_last_word_counts(state, broker, subscriber):
     obeyed, release = [], threading.Event()
 

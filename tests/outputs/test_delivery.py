@@ -62,6 +62,7 @@ def test_an_event_that_reaches_the_publisher_late_says_so(state, broker, subscri
         assert subscriber.wait_for_events() == as_late(old)
 
 
+@pytest.mark.slow
 def test_a_backlog_goes_out_late_and_in_order_behind_new_alarms(state, broker, subscriber):
     backlog, new = alarms(400), alarms(1, "porch")
     with publishing(state, broker.port) as publish:
@@ -87,6 +88,7 @@ def test_a_burst_larger_than_any_queue_arrives_whole(state, broker, subscriber, 
     assert sorted(ids(subscriber.events())) == sorted(ids(events))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_grace")
 def test_a_silent_broker_is_noticed_and_nothing_leaves_unacknowledged(
     state, broker, subscriber, monkeypatch
@@ -102,6 +104,7 @@ def test_a_silent_broker_is_noticed_and_nothing_leaves_unacknowledged(
         assert subscriber.wait_for_events(3, late=True)[:3] == as_late(events)
 
 
+@pytest.mark.slow
 def test_nothing_stored_is_lost_to_kills_and_broker_restarts(state, broker, subscriber):
     chance, stored = random.Random(1), []
     for turn in range(6):
@@ -120,6 +123,7 @@ def test_nothing_stored_is_lost_to_kills_and_broker_restarts(state, broker, subs
     assert not subscriber.events(type="fault")
 
 
+@pytest.mark.slow
 def test_a_killed_publisher_leaves_its_will(state, broker, subscriber):
     with Publisher(state, broker.port):
         subscriber.wait_for(lambda: subscriber.texts("edged/garage/status") == ["online"])
@@ -127,6 +131,7 @@ def test_a_killed_publisher_leaves_its_will(state, broker, subscriber):
     assert broker.retained() == {"edged/garage/status": "offline"}
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_reported_once_and_alarms_go_on(state, broker, subscriber):
     with Publisher(state, broker.port) as publisher:
         publisher.ask(file_limit=0)
@@ -148,6 +153,7 @@ def test_a_full_disk_is_reported_once_and_alarms_go_on(state, broker, subscriber
     assert len(set(ids(subscriber.events(reason="outbox_unwritable")))) == 1
 
 
+@pytest.mark.slow
 def test_a_file_ruined_after_a_kill_is_reported_and_its_log_rescued(state, broker, subscriber):
     with Publisher(state, free_port()) as publisher:
         publisher.ask(store=(events := alarms(3)))
@@ -158,6 +164,7 @@ def test_a_file_ruined_after_a_kill_is_reported_and_its_log_rescued(state, broke
     assert (fault["reason"], fault["rescued"], fault["stage"]) == ("outbox_damaged", 3, "publish")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", [False, True])
 def test_a_blocked_or_closed_stdout_stops_no_alarm(state, broker, subscriber, closed):
     with Publisher(state, broker.port, stdout=subprocess.PIPE) as publisher:
@@ -187,6 +194,7 @@ def test_a_stop_delivers_although_the_connection_is_only_being_made(
     assert subscriber.wait_for_events(3) == as_late(events)
 
 
+@pytest.mark.slow
 def test_a_stop_with_a_frozen_broker_ends_and_keeps_the_events(state, broker):
     broker.process.send_signal(signal.SIGSTOP)
     with publishing(state, broker.port) as publish:
@@ -208,6 +216,7 @@ def test_idle_it_leaves_the_disk_alone(state, broker, monkeypatch):
     assert not touches
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize("fate", ["died", "hung"])
 def test_the_self_test_finds_a_broken_thread(state, fate, monkeypatch):

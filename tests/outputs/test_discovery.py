@@ -98,6 +98,7 @@ def test_a_refusal_is_logged_once_and_alarms_go_on(tmp_path, state, caplog):
     assert caplog.text.count("refuses") == 1
 
 
+@pytest.mark.slow
 def test_the_backlog_reaches_a_broker_that_hangs_up_on_discovery(
     state, broker, subscriber, monkeypatch
 ):
@@ -117,6 +118,7 @@ def test_the_backlog_reaches_a_broker_that_hangs_up_on_discovery(
         subscriber.wait_for_events(3)
 
 
+@pytest.mark.slow
 @given(
     st.sets(NAMES, min_size=1, max_size=3), st.sets(NAMES, max_size=3), st.sets(NAMES, max_size=3)
 )

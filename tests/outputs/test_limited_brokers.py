@@ -69,6 +69,7 @@ def all_arrive(subscriber, events):
     subscriber.wait_for(lambda: set(ids(events)) <= set(ids(subscriber.events())))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("impatient")
 def test_discarded_events_are_reported_and_kept_and_stop_no_other(state, broker, subscriber):
     unwelcome = [b"/porch/"]
@@ -86,6 +87,7 @@ def test_discarded_events_are_reported_and_kept_and_stop_no_other(state, broker,
         eventually(lambda: not publish.statistics()["problems"])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("impatient")
 def test_a_connection_on_which_nothing_is_acknowledged_is_replaced(state, broker, subscriber):
     with (
@@ -135,6 +137,7 @@ def test_a_large_picture_is_made_to_fit_and_keeps_its_event(tmp_path, state, lim
     assert event_in(sent.payload) == event
 
 
+@pytest.mark.slow
 def test_a_broker_that_comes_and_goes_has_one_outage(state, broker, subscriber, monkeypatch):
     def reviewed(state):
         publish.report(status_of())

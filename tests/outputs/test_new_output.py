@@ -12,6 +12,8 @@ from harness.needs import ROOT
 from harness.toy_graph import draw_clip, toy_camera
 from harness.web import Client, bearer, page_url
 
+pytestmark = pytest.mark.slow
+
 MODULE = """
 from pathlib import Path
 

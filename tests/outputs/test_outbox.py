@@ -83,6 +83,7 @@ def retry_at_once(monkeypatch):
     monkeypatch.setattr("edged.outputs.outbox.MAX_COPIES", 4)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from("aarrfo"), st.integers(0, 9)), max_size=12))
 def test_it_holds_in_order_exactly_what_was_added_and_not_removed(steps):
     with tempfile.TemporaryDirectory() as folder:
@@ -254,6 +255,7 @@ def test_an_interrupted_rescue_goes_on_at_the_next_start(tmp_path):
             assert reasons(outbox) == ["outbox_damaged"]
 
 
+@pytest.mark.slow
 def test_no_damage_raises_or_alters_an_event(tmp_path):
     events = filled(tmp_path, 40)
     intact = (tmp_path / FILE_NAME).read_bytes()

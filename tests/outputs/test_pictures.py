@@ -57,6 +57,7 @@ def test_alarms_pass_a_picture_that_is_stuck(state, broker, subscriber, monkeypa
     assert subscriber.on(PICTURES)[-1].payload == later[-1].jpeg
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_grace")
 def test_pictures_wait_out_an_outage(state, broker):
     with publishing(state, broker.port) as publish:
@@ -83,6 +84,7 @@ def test_a_picture_too_large_for_the_broker_is_reported(tmp_path, state):
         eventually(lambda: not publish.statistics()["problems"])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_grace")
 def test_a_broker_that_allows_one_connection_gets_pictures_on_that(
     tmp_path, state, caplog, monkeypatch

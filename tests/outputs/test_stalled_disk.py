@@ -45,6 +45,7 @@ def test_both_outputs_start_and_send_on_a_stalled_disk_and_say_so(
         eventually(lambda: not publish.statistics()["problems"])
 
 
+@pytest.mark.slow
 def test_events_in_memory_overtake_a_backlog_that_cannot_be_read(state, broker, subscriber, disk):
     hook_port = free_port()
     webhook = {"url": f"http://127.0.0.1:{hook_port}/hook"}

@@ -100,6 +100,7 @@ def test_refused_events_from_an_earlier_run_take_turns(state, receiver, monkeypa
         assert set(ids(receiver.wait_for_events(3))) == set(ids(events))
 
 
+@pytest.mark.slow
 def test_a_hung_webhook_holds_up_no_alarm_and_the_broker_hears_of_its_losses(
     state, broker, subscriber, receiver
 ):

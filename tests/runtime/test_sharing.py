@@ -42,11 +42,13 @@ def time_shares(costs, priorities, urgent=()):
     return {camera: seconds / now for camera, seconds in used.items()}
 
 
+@pytest.mark.slow
 def test_a_costly_camera_gets_no_more_time_than_the_others():
     shares = time_shares({"rain": 0.05, "a": 0.005, "b": 0.005}, {"rain": 1, "a": 1, "b": 1})
     assert list(shares.values()) == pytest.approx([1 / 3] * 3, abs=0.01)
 
 
+@pytest.mark.slow
 def test_priority_weights_the_share():
     shares = time_shares({"door": 0.01, "yard": 0.01}, {"door": 3, "yard": 1})
     assert shares["door"] == pytest.approx(0.75, abs=0.01)

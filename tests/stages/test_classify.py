@@ -107,6 +107,7 @@ def test_a_model_that_a_reload_cannot_load_shows_in_the_self_test(caplog):
         stage.self_test()
 
 
+@pytest.mark.slow
 def test_alarms_on_a_motorway_say_what_kind_of_car(tmp_path):
     resnet18_file()
     lines = {"near": [[0, 0.8], [1, 0.8]], "opposite": [[0.94, 0.1], [0.94, 0.5]]}

@@ -88,6 +88,7 @@ def test_one_pass_cannot_run_in_two_places(heads):
         Classify().configure(config({"type": ClassifierConfig(backend="cpu"), "vest": vest}))
 
 
+@pytest.mark.slow
 def test_replicas_take_npu_cores_of_their_own_and_fall_to_the_cpu(heads, tmp_path, monkeypatch):
     npu = devices.npu(monkeypatch, tmp_path)
     network = ResNet18(resnet.read_tensors(resnet18_file()))

@@ -29,6 +29,7 @@ def with_headlights(image, x):
     return cv2.multiply(image, cv2.merge([gain] * 3), dtype=cv2.CV_8U)
 
 
+@pytest.mark.slow
 def test_a_parked_car_is_one_track_and_one_alarm_whatever_passes():
     parked = with_pickup(street(), 560)
     watch = Watch(rules=[{**ZONE, "labels": ["car", "truck"]}])
@@ -53,6 +54,7 @@ def test_someone_standing_still_is_never_lost_at_five_frames_a_second():
     assert not any(track.lost for tracks in watch.tracks[2:] for track in tracks.items if track.id)
 
 
+@pytest.mark.slow
 def test_rain_raises_nothing_costs_little_and_hides_nobody():
     watch = Watch(rules=[LINE]).run(footage.rain(footage.still(street(), 8)))
     assert not watch.ids()
@@ -62,6 +64,7 @@ def test_rain_raises_nothing_costs_little_and_hides_nobody():
     assert watch.alarms("type", "direction") == [("line", "out")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("detector", ["yolox_nano", "motion"])
 def test_changing_light_on_an_empty_scene_raises_nothing(detector):
     watch = Watch({"model": detector}, rules=[LINE, ZONE, {**LOITER, "seconds": 2}])
@@ -91,6 +94,7 @@ def test_a_crowd_is_found_in_the_first_frame():
     assert len(watch.ids()) >= 5
 
 
+@pytest.mark.slow
 def test_swaying_on_a_line_is_no_crossing():
     sway = [(2 + step / 2, LINE_X + (-6, 6)[step % 2]) for step in range(8)]
     watch = Watch(rules=[LINE]).run(walking((0, 660), *sway, (7, 660)))
@@ -115,6 +119,7 @@ def test_two_people_side_by_side_are_two_crossings():
     assert sorted(Watch(rules=[LINE]).run(pair).alarms("track_id")) == [(1,), (2,)]
 
 
+@pytest.mark.slow
 def test_a_pickup_that_passes_for_both_car_and_truck_is_one_alarm():
     watch = Watch(rules=[LINE]).run(with_pickup(street(), x) for x in path((0, 900), (4, 200)))
     labels = {label for found in watch.detections if found for label in found.labels}
@@ -122,12 +127,14 @@ def test_a_pickup_that_passes_for_both_car_and_truck_is_one_alarm():
     assert watch.alarms("type", "track_id") == [("line", 1)]
 
 
+@pytest.mark.slow
 def test_a_tree_in_the_wind_raises_nothing_and_soon_closes_the_gate():
     watch = Watch().run(pictures("clips/tree.avi", 0, 52), rate=2.5)
     assert watch.events == []
     assert sum(found is not None for found in watch.detections[20:]) < 12
 
 
+@pytest.mark.slow
 def test_the_motion_detector_counts_four_cars_through_exposure_swings():
     line = {"name": "road", "type": "line", "points": [[0, 0.5], [1, 0.5]], "labels": ["car"]}
     watch = Watch({"model": "motion"}, rules=[line])
@@ -137,11 +144,13 @@ def test_the_motion_detector_counts_four_cars_through_exposure_swings():
     ]
 
 
+@pytest.mark.slow
 def test_the_motion_detector_holds_what_has_stopped():
     watch = Watch({"model": "motion"}, rules=[LOITER]).run(walking((0, 790), (3, 560), (15, 560)))
     assert watch.alarms("type") == [("loiter",)]
 
 
+@pytest.mark.slow
 def test_a_mask_silences_whoever_stands_in_it_but_not_whoever_stands_before_it():
     mask = [[0, 0.3], [1, 0.3], [1, 0.6], [0, 0.6]]
     assert not Watch(masks=[mask]).run(walking((0, 660), (2, 500))).ids()
@@ -152,6 +161,7 @@ def full_hd_street():
     return np.tile(street(), (2, 3, 1))[:1080, :1920].copy()
 
 
+@pytest.mark.slow
 def test_a_distant_walker_in_1080p_is_found_where_the_whole_frame_shows_nobody():
     ground = full_hd_street()
     images = [with_person(ground, x, 880, height=36) for x in path((0, 1400), (2.4, 1320))]
@@ -159,6 +169,7 @@ def test_a_distant_walker_in_1080p_is_found_where_the_whole_frame_shows_nobody()
     assert not Watch({"mosaic": False}).run(images).ids()
 
 
+@pytest.mark.slow
 def test_a_distant_person_who_never_moves_is_found_within_seconds():
     image = with_person(full_hd_street(), 1400, 880, height=54)
     watch = Watch(rules=[{"name": "any", "type": "object", "moving": "any"}])
@@ -166,11 +177,13 @@ def test_a_distant_person_who_never_moves_is_found_within_seconds():
     assert ("person",) in watch.alarms("label")
 
 
+@pytest.mark.slow
 def test_someone_who_fills_the_picture_is_one_track():
     watch = Watch().run(pictures("clips/one-by-one.mp4", 1225, 1275))
     assert watch.alarms("label") == [("person",)]
 
 
+@pytest.mark.slow
 def test_the_mosaic_shows_the_model_a_fraction_of_a_busy_picture():
     watch = Watch().run(pictures(PETS, 0, 100))
     searched = sum(areas(found.searched).sum() for found in watch.detections if found is not None)

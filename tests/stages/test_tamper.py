@@ -50,6 +50,7 @@ class Camera:
         return self
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["day", "night", "room"])
 @pytest.mark.parametrize("reason", ATTACKS)
 def test_an_attack_gives_one_event_and_its_end_another(reason, name):
@@ -67,6 +68,7 @@ def test_a_turn_along_a_wall_is_noticed():
     assert Camera().show(images[:5]).show(turned).events == [("tampered", "turned")]
 
 
+@pytest.mark.slow
 def test_a_frozen_picture_is_noticed_through_a_real_encoder():
     def stuck():
         live = list(noisy(pictures(PETS, 0, 130), 3))
@@ -83,12 +85,14 @@ def test_a_still_scene_that_a_good_encoder_repeats_exactly_is_not_frozen():
     assert Camera().show(visit + [street()] * 60, sigma=0).events == []
 
 
+@pytest.mark.slow
 def test_a_still_scene_is_not_frozen_when_only_keyframes_bring_new_noise():
     keyframes = list(noisy([street()] * 12, 2))
     camera = Camera().show(keyframes[:8], interval=30, sigma=0)
     assert camera.show((image for image in keyframes[8:] for _ in range(30)), sigma=0).events == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [15, 120])
 def test_dusk_and_dawn_are_no_tampering(seconds):
     dusk = [*np.geomspace(1, 0.005, seconds), *[0] * 30]
@@ -114,6 +118,7 @@ def test_someone_standing_close_is_no_tampering():
     assert Camera().show([street()] * 8 + [close] * 40 + [street()] * 25).events == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("clip", "rate"),
     [("tree.avi", 2), ("junction.mp4", 25), ("motorway.mp4", 30), ("overhead-cars.mp4", 12)],
@@ -151,6 +156,7 @@ def test_turning_the_watch_off_ends_the_alarm_and_raises_no_more():
     assert camera.events == [("tampered", "covered"), ("restored", "covered")]
 
 
+@pytest.mark.slow
 def test_a_turned_view_is_accepted_though_headlights_blind_it_now_and_then():
     camera = Camera().show(scene("day"))
     turned = ATTACKS["turned"](scene("day")[0])

@@ -11,6 +11,8 @@ from harness.footage import noisy, pictures, still
 from harness.needs import data
 from harness.scenes import Watch, path, street, with_person, with_pickup
 
+pytestmark = pytest.mark.slow
+
 LINE = {"name": "line", "type": "line", "points": [[0.7, 0.2], [0.7, 0.9]]}
 AREA = [[0.5, 0.4], [0.9, 0.4], [0.9, 0.8], [0.5, 0.8]]
 ZONE = {"name": "zone", "type": "zone", "points": AREA}

@@ -134,6 +134,7 @@ def test_memory_disk_and_clock(tmp_path, monkeypatch):
     assert hardware.check_clock().verdict == "failure"
 
 
+@pytest.mark.slow
 def test_a_check_that_hangs_crashes_or_raises_does_not_stop_the_rest():
     checks = [
         Check("hangs", 0.2, lambda: time.sleep(600)),
@@ -166,6 +167,7 @@ def camera():
         yield {"source": server.url(), "username": "admin", "password": "hunter1"}
 
 
+@pytest.mark.slow
 def test_a_sound_installation(tmp_path, camera, broker):
     program("ffmpeg")
     config = {"cameras": {"a": camera | {"decoder": "ffmpeg"}}, "mqtt": {"port": broker.port}}
@@ -174,6 +176,7 @@ def test_a_sound_installation(tmp_path, camera, broker):
     assert (code, verdicts(findings, *subjects)) == (0, [["ok"]] * 5)
 
 
+@pytest.mark.slow
 def test_a_broken_installation(tmp_path, camera):
     wrong = camera | {"password": "hunter2"}
     cameras = {
@@ -204,18 +207,21 @@ def test_a_broken_installation(tmp_path, camera):
     assert "nothing is listening" in failures["broker"]
 
 
+@pytest.mark.slow
 def test_a_url_in_place_of_the_config_is_not_repeated(tmp_path):
     done = edged("doctor", "rtsp://admin:hunter2@127.0.0.1/x", "--state-dir", tmp_path)
     assert (done.returncode, "edged init" in done.stdout) == (78, True)
     assert "hunter2" not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_bad_config_leaves_the_board_to_check(tmp_path):
     code, findings = doctor(tmp_path, {"cameras": {"a": {"source": "a.mp4", "decoder": "rkmp"}}})
     assert (code, findings[0]["mend"]) == (78, "Did you mean 'rkmpp'?")
     assert verdicts(findings, "config", "board") == [["failure"], ["ok"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_config", [True, False])
 def test_a_box_that_cannot_get_its_detector_fails(tmp_path, toy_clip, with_config):
     config = [write_config(tmp_path, {"cameras": {"a": {"source": toy_clip}}})] * with_config

@@ -144,6 +144,7 @@ def test_memory_is_reserved_for_the_true_shape(tmp_path, stored, told, reserved)
     assert load_config(path).config.cameras["yard"].max_size == reserved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [m for m in MAKES if "?" not in m.sub], ids=lambda m: m.main)
 def test_the_paths_of_each_make(server, make):
     main, sub = make.paths()
@@ -185,6 +186,7 @@ def test_a_lone_stream_an_unknown_path_and_none(server):
             discover(read_address(at(server)), "Dahua")
 
 
+@pytest.mark.slow
 def test_a_silent_port_costs_two_waits_and_not_one_for_each_path(monkeypatch):
     looks, look = [], discovery.look
     monkeypatch.setattr(
@@ -198,6 +200,7 @@ def test_a_silent_port_costs_two_waits_and_not_one_for_each_path(monkeypatch):
     assert len(looks) == 1
 
 
+@pytest.mark.slow
 def test_the_config_is_accepted_holds_no_password_and_is_not_overwritten(server, tmp_path):
     arguments = "init", f"drive={at(server)}", "--lan", "--broker", "home:hunter2@127.0.0.1:1884"
     with publishing(server, {"Streaming/Channels/101": MAIN, "Streaming/Channels/102": SUB}):
@@ -250,6 +253,7 @@ def typed_at_a_terminal(folder, address, *answers):
     return process.returncode, shown.decode(errors="replace")
 
 
+@pytest.mark.slow
 def test_a_login_is_asked_for_and_the_password_is_not_shown(server, tmp_path):
     address = f"drive=127.0.0.1:{server.port}/stream1"
     with publishing(server, {"stream1": SUB}):
@@ -260,6 +264,7 @@ def test_a_login_is_asked_for_and_the_password_is_not_shown(server, tmp_path):
     assert load_config(tmp_path / "edged.yaml").config.cameras["drive"].password == PASSWORD
 
 
+@pytest.mark.slow
 def test_a_refused_login_is_tried_once_and_nothing_is_written(server, tmp_path):
     wrong = f"admin:hunter2@127.0.0.1:{server.port}"
     done = edged("init", wrong, f"{wrong}/stream1", f"dead=127.0.0.1:{free_port()}", cwd=tmp_path)

@@ -68,6 +68,7 @@ def found(frame, **lefts):
     return FrameTracks(frame, np.array(ids, np.int64), np.array(boxes, float).reshape(-1, 4))
 
 
+@pytest.mark.slow
 def test_only_the_analysed_frames_are_scored(labels):
     truth = labels("".join(f"{frame},1,0,0,50,100\n" for frame in range(1, 9)))
     scores = score_tracks(truth, [found(1, a=0), found(3, a=0), found(5, b=0), found(7, b=0)])

@@ -68,6 +68,7 @@ def test_a_camera_that_speaks_only_udp():
             assert "transport: auto" in viewer.until("offline").detail
 
 
+@pytest.mark.slow
 def test_udp_is_tried_after_tcp_brought_nothing(server):
     publisher = Publisher(clip(), server.url("mute"))
     publisher.silent = True
@@ -90,6 +91,7 @@ def test_login(digest, password):
             assert "needs a username" in viewer.until("offline").detail
 
 
+@pytest.mark.slow
 def test_a_wrong_password_is_named_rarely_retried_and_never_shown(capfd, caplog):
     caplog.set_level(logging.DEBUG)
     with (
@@ -129,6 +131,7 @@ def test_a_missing_device():
         assert viewer.until("offline").detail == "there is no such device"
 
 
+@pytest.mark.slow
 def test_a_stall_is_noticed_and_time_carries_on_across_it(proxy):
     with Viewer(proxy.url(), timeout=TIMEOUT, resume_at=100) as viewer:
         assert viewer.watch(1)[0].time >= 100
@@ -160,6 +163,7 @@ def test_corrupt_packets_are_counted_and_survived(proxy):
     assert viewer.discarded[0].startswith("corrupt")
 
 
+@pytest.mark.slow
 def test_it_waits_past_the_timeout_for_a_late_keyframe(server):
     url = server.url("late")
     with (
@@ -172,6 +176,7 @@ def test_it_waits_past_the_timeout_for_a_late_keyframe(server):
     assert number_in(viewer.picture) == 1
 
 
+@pytest.mark.slow
 def test_it_does_not_wait_for_a_keyframe_for_ever(server, monkeypatch):
     monkeypatch.setattr("edged.video.cameras.KEYFRAME_SECONDS", 0.2)
     url = server.url("never")
@@ -181,6 +186,7 @@ def test_it_does_not_wait_for_a_keyframe_for_ever(server, monkeypatch):
             assert viewer.until("offline").detail == "video arrives, but no keyframe in 0.2 s"
 
 
+@pytest.mark.slow
 def test_stamps_that_lie_or_jump_do_not_move_time_from_the_clock(server):
     url = server.url("liar")
     with Publisher(clip(), url, send_rate=8) as publisher, Viewer(url) as viewer:
@@ -191,6 +197,7 @@ def test_stamps_that_lie_or_jump_do_not_move_time_from_the_clock(server):
     assert "offline" not in [link.state for link in viewer.links]
 
 
+@pytest.mark.slow
 def test_a_reader_that_fell_behind_skips_to_the_present(server, camera):
     with Viewer(server.url()) as viewer:
         viewer.watch(1)

@@ -20,6 +20,8 @@ from harness.daemon import Daemon, edged, eventually, write_config
 from harness.ingest import Viewer, numbered_images
 from harness.needs import program
 
+pytestmark = pytest.mark.slow
+
 LOGIN = {"username": "admin", "password": "hunter2"}
 
 

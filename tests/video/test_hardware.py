@@ -101,6 +101,7 @@ def plain(tmp_path_factory):
     return long(tmp_path_factory.mktemp("plain"), "-c", "copy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fps", [25, 5])
 @pytest.mark.parametrize("encoder", ["libx264", "libx265"])
 def test_b_frames_keep_their_times(decoder, encoder, fps, tmp_path):
@@ -108,6 +109,7 @@ def test_b_frames_keep_their_times(decoder, encoder, fps, tmp_path):
     compare_in_the_child(long(tmp_path, "-c:v", encoder, *tuning), decoder, fps=fps)
 
 
+@pytest.mark.slow
 def test_full_range_scaled_and_turned(decoder, tmp_path):
     smooth = "-vf", "gblur=sigma=3,scale=322:194", "-pix_fmt", "yuvj420p", "-g", "10", "-bf", "0"
     compare_in_the_child(
@@ -115,6 +117,7 @@ def test_full_range_scaled_and_turned(decoder, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("camera", "size"),
     [
@@ -149,6 +152,7 @@ def test_padded_rows_and_planes(form, plain):
     compare_in_the_child(plain, padded)
 
 
+@pytest.mark.slow
 def test_the_size_changes_in_mid_stream(decoder, tmp_path, monkeypatch):
     parts = [
         long(tmp_path, "-c", "copy", name=f"{width}.ts", source=clip(size=(width, 96)))
@@ -173,6 +177,7 @@ def test_the_size_changes_in_mid_stream(decoder, tmp_path, monkeypatch):
         assert (len(viewer.decodings), viewer.captures[-1].size) == (2, (240, 96))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", ["h264", "h265"])
 def test_damaged_packets_shift_no_time(decoder, codec, tmp_path):
     source = long(tmp_path, "-c", "copy", source=clip(codec))
@@ -188,6 +193,7 @@ def test_damaged_packets_shift_no_time(decoder, codec, tmp_path):
     compare_in_the_child(damaged, decoder, fps=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("blow", "reason"), [(signal.SIGKILL, "died of signal 9"), (signal.SIGSTOP, "has stalled")]
 )
@@ -261,6 +267,7 @@ def test_a_child_that_floods_its_log_does_not_block(plain):
     )
 
 
+@pytest.mark.slow
 def test_a_sleeping_camera_keeps_its_child(decoder, tmp_path):
     still = encode_clip(itertools.repeat(next(numbered_images(1)), FRAMES), rate=25)
     with Comparison(long(tmp_path, "-c", "copy", source=still), decoder, sleep=True) as viewer:

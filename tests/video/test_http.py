@@ -139,12 +139,14 @@ def test_a_wrong_password(web):
         assert viewer.until("offline").detail == "wrong username or password"
 
 
+@pytest.mark.slow
 def test_audio_does_not_keep_a_dead_transport_stream_online(web):
     with Viewer(f"{web.url}/transport_stream", timeout=2) as viewer:
         assert viewer.watch(2)[-1].number == number_in(viewer.picture)
         assert viewer.until("offline").detail == "only audio, and no video, for 2 s"
 
 
+@pytest.mark.slow
 def test_undecodable_video_is_not_online(web):
     with Viewer(f"{web.url}/damaged", timeout=2) as viewer:
         assert "damaged" in viewer.until("offline").detail

@@ -113,6 +113,7 @@ def test_ordinary_sizes_are_left_alone_either_way_up(declared):
         assert pixel_shape((height, width), declared, "auto") == 1
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=500)
 @given(
     stored=st.tuples(st.integers(16, 4608), st.integers(16, 4608))

@@ -89,6 +89,7 @@ def delays_of_waking(clip):
     return delays, ticks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("empty_frames", [98, 106, 114])
 def test_a_person_who_walks_in_wakes_it_wherever_the_keyframe_falls(empty_frames):
     def footage():
@@ -104,6 +105,7 @@ def test_a_person_who_walks_in_wakes_it_wherever_the_keyframe_falls(empty_frames
     assert delay <= 0.5
 
 
+@pytest.mark.slow
 def test_six_people_wake_it_on_footage_with_b_frames():
     delays, ticks = delays_of_waking(data("data/clips/one-by-one.mp4"))
     assert len(ticks) >= 6

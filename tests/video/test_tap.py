@@ -51,6 +51,7 @@ def test_a_camera_is_read_without_decoding(codec):
     assert len(tap.pictures()) == 10
 
 
+@pytest.mark.slow
 def test_two_streams_of_one_account_are_refused_five_times_in_ten_minutes():
     with RtspServer(program("mediamtx"), login=("admin", "right")) as server:
         camera = Camera(source=server.url(), username="admin", password="wrong")

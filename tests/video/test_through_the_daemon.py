@@ -15,6 +15,8 @@ from harness.cameras import Publisher, RtspServer, encode_clip
 from harness.daemon import Daemon, edged, eventually, is_gone, write_config
 from harness.needs import program
 
+pytestmark = pytest.mark.slow
+
 LINE = {"name": "middle", "type": "line", "points": [[0.5, 0], [0.5, 1]]}
 EVERYWHERE = [[0, 0], [1, 0], [1, 1], [0, 1]]
 

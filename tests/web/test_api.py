@@ -57,6 +57,7 @@ def documented_routes():
     return set(re.findall(r"^\| `([A-Z]+) (/\S*)` \|", (ROOT / "docs/api.md").read_text(), re.M))
 
 
+@pytest.mark.slow
 def test_only_the_page_the_login_and_health_are_open_and_nothing_shows_a_secret(stranger, client):
     is_open = set()
     for method, path in documented_routes():
@@ -186,6 +187,7 @@ def test_a_live_picture_comes_in_the_next_width_up(client):
         assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1).shape == shape
 
 
+@pytest.mark.slow
 def test_an_alarm_has_its_picture_its_count_and_a_clip_in_ranges(client):
     def with_clip():
         listed = client.get(f"/api/events?rule=gate&camera={quote(CAMERA)}").json["events"]

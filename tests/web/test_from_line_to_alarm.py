@@ -5,6 +5,7 @@ import signal
 
 import cv2
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from harness.broker import Subscriber, free_port
@@ -29,6 +30,7 @@ cameras:
 """
 
 
+@pytest.mark.slow
 def test_a_drawn_line_raises_an_alarm_whatever_becomes_of_the_page(
     tmp_path, clip, broker, open_page
 ):

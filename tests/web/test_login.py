@@ -17,6 +17,8 @@ from harness.broker import free_port
 from harness.daemon import Daemon, edged, eventually, write_config
 from harness.web import Client, bearer, page_link, page_url, web_process
 
+pytestmark = pytest.mark.slow
+
 GATE = {"name": "gate", "type": "line", "points": [[0.5, 0.1], [0.5, 0.9]]}
 
 

@@ -11,6 +11,8 @@ from harness.daemon import EDGED, Daemon, edged, eventually, write_config
 from harness.needs import ROOT
 from harness.web import page_link
 
+pytestmark = pytest.mark.slow
+
 ROAD = [[0.2, 0.2], [0.8, 0.2], [0.8, 0.9], [0.2, 0.9]]
 TABLE = "RULE_TYPES = (\n"
 ROW = '    "edged.vision.rules.speed:SpeedRule",\n'

@@ -15,6 +15,8 @@ from harness.broker import free_port
 from harness.daemon import Daemon
 from harness.web import page_url
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "pässword"
 CONFIG = """\
 detector: motion

@@ -128,6 +128,7 @@ def test_viewers_are_bounded_and_when_the_last_has_left_nothing_runs(tmp_path):
     with_server(tmp_path, scenario)
 
 
+@pytest.mark.slow
 def test_a_viewer_that_does_not_read_is_dropped_and_holds_up_nobody(tmp_path, monkeypatch):
     monkeypatch.setattr(viewers, "REPORT_INTERVAL_S", 0.002)
     monkeypatch.setattr(viewers, "MAX_VIEWERS", 2)

@@ -27,6 +27,7 @@ def holders_of_the_server(daemon):
     ]
 
 
+@pytest.mark.slow
 def test_the_page_waits_for_its_port_and_a_visitor_and_health_follows_the_cameras(tmp_path, clip):
     squatter = socket.create_server(("127.0.0.1", 0))
     config = {
@@ -63,6 +64,7 @@ def test_the_page_waits_for_its_port_and_a_visitor_and_health_follows_the_camera
     assert "Traceback" not in daemon.log
 
 
+@pytest.mark.slow
 def test_with_no_config_the_page_is_served_and_offers_yaml(tmp_path, clip):
     with (
         RtspServer(program("mediamtx")) as server,

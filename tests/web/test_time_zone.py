@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
 from playwright.sync_api import expect
 
 from edged.core.events import make_event
@@ -19,6 +20,7 @@ ALARM = make_event(
 )
 
 
+@pytest.mark.slow
 def test_the_picture_the_page_and_the_commands_agree(tmp_path, clip, tab_of, open_page):
     history = HistoryFile(tmp_path / "state")
     history.add(ALARM, None)

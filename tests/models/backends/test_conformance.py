@@ -108,6 +108,7 @@ def test_another_kind_of_file_is_refused(model, placement):
         open_session(replace(model, source=other), placement)
 
 
+@pytest.mark.slow
 def test_the_real_yolox_finds_the_dog(placement, tmp_path):
     folder = data("models")
     model = {

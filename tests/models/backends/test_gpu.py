@@ -14,6 +14,7 @@ TEXT = "m (float[n, ?] x) => (float[n, ?] y) { y = Neg(x) }"
 MODEL = ModelFile(onnx_bytes(TEXT), {"x": (1, 5)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("orders", "backend"),
     [
@@ -50,6 +51,7 @@ def test_a_provider_that_this_build_lacks_is_named():
         open_session(MODEL, Placement("NoSuchExecutionProvider"))
 
 
+@pytest.mark.slow
 def test_an_engine_is_built_once_in_a_child_and_again_only_when_it_must_be(
     gpu, tmp_path, monkeypatch
 ):
@@ -78,6 +80,7 @@ def test_an_engine_is_built_once_in_a_child_and_again_only_when_it_must_be(
     assert len(list(tmp_path.glob("engines/*/finished"))) == 3
 
 
+@pytest.mark.slow
 def test_resnet_18_is_quantised_only_for_the_cpu(gpu):
     resnet18_file()
     for backend in "cpu", "cuda":

@@ -64,6 +64,7 @@ def kept_share(report):
     return kept / total
 
 
+@pytest.mark.slow
 def test_the_folder_is_all_that_an_offline_board_needs(models, clip, toolkit, device, tmp_path):
     resnet18_file()
     options = "--size", "256x256", "--size", "128", "--samples", 12, "--toolkit", toolkit
@@ -93,6 +94,7 @@ def test_the_folder_is_all_that_an_offline_board_needs(models, clip, toolkit, de
         models("convert", clip, "-o", folder, "--model", "yolox_nano", *options)
 
 
+@pytest.mark.slow
 def test_yolox_survives_real_int8_calibrated_on_pictures(models, tmp_path):
     """With every layer in INT8, it would find next to nothing."""
     options = "--target", "cpu", "--model", "YOLOX-Nano", "--samples", 24
@@ -106,6 +108,7 @@ def test_yolox_survives_real_int8_calibrated_on_pictures(models, tmp_path):
     assert sees_the_dog(detector, (416, 320))
 
 
+@pytest.mark.slow
 def test_a_configs_live_camera_and_its_own_classifier(clip, toolkit, tmp_path):
     toy_models.classifier(tmp_path / "shirts.onnx")
     classifiers = {"shirt": {"model": "shirts.onnx", "labels": ["person"]}}
@@ -152,6 +155,7 @@ def test_too_little_footage_is_refused_and_leaves_nothing(models, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["stills"]
 
 
+@pytest.mark.slow
 def test_a_killed_conversion_leaves_nothing(tmp_path):
     os.mkfifo(tmp_path / "stalled.jpg")
     words = ["models", "convert", "stalled.jpg", "--target", "cpu", "--model", "yolox_nano"]
@@ -175,6 +179,7 @@ def test_a_split_detector_loads_at_its_size(models, tmp_path):
     assert sees_the_dog(detector, detector.fixed_size)
 
 
+@pytest.mark.slow
 def test_resnet18_is_split_around_what_a_device_lacks(models, tmp_path):
     resnet18_file()
     (tmp_path / "dsp.yaml").write_text("precisions: [int8]\noperators: [Conv, Relu, Gemm]\n")

@@ -15,6 +15,8 @@ from edged.tools.convert.samples import Decimator, Samples
 from harness import devices, layouts, toy_models
 from harness.needs import data
 
+pytestmark = pytest.mark.slow
+
 
 def converter(folder, count=18, **settings):
     original = load_original(toy_models.classifier(folder / "colours.onnx", **settings), None)

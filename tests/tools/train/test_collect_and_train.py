@@ -22,6 +22,8 @@ from harness.models import resnet18_file
 from harness.needs import data, program
 from harness.scenes import frame_of, path, street, with_person
 
+pytestmark = pytest.mark.slow
+
 VEST = 0, 255, 210
 
 

@@ -12,6 +12,7 @@ from harness.scenes import Watch, path, street, with_person
 from harness.windy import windy_street
 
 
+@pytest.mark.slow
 def test_a_trained_gate_sleeps_through_litter_and_wakes_for_a_walker(tmp_path):
     resnet18_file()
     clip = windy_street(walks=3, pause=2)
@@ -27,6 +28,7 @@ def test_a_trained_gate_sleeps_through_litter_and_wakes_for_a_walker(tmp_path):
     assert Watch(gate=gate).run([*empty[-5:], *walker]).ids()
 
 
+@pytest.mark.slow
 def test_a_recording_in_which_nothing_moves_is_refused(tmp_path):
     resnet18_file()
     clip = footage.video("still-2", lambda: footage.still(street(), 2))

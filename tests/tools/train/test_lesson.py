@@ -22,6 +22,7 @@ def examples_of(pairs):
     return [Example(Path(), answer, str(track), None) for answer, track in pairs]
 
 
+@pytest.mark.slow
 def test_real_cars_are_told_from_cats_in_images_held_out(tmp_path, backbone):
     found = find_examples(sort_coco(tmp_path, ["car", "cat"]), print)
     results, _ = TrainingSet.read(found, backbone, tmp_path, print).examine(0.7)

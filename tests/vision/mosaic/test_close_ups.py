@@ -48,6 +48,7 @@ def test_what_has_worked_at_a_place_is_tried_first_there_even_after_a_restart():
     assert tried_until_named(restarted, 4, RIGHT, Warp(-60))[0] == Warp(-60)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(WARPS), st.integers(40, 600), st.integers(40, 440), st.integers(0, 3))
 def test_what_a_close_up_shows_is_placed_where_it_is_in_the_picture(warp, x, y, cell):
     rows, columns = np.ogrid[:480, :640]

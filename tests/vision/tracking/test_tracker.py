@@ -311,6 +311,7 @@ def test_someone_who_stands_still_is_kept_when_the_gate_closes():
     assert (camera.ids, track.resting) == ([1], True)
 
 
+@pytest.mark.slow
 def test_a_parked_car_keeps_its_id_for_hours_through_headlights_and_passers_by():
     camera, day, glare = Camera(fps=5), car_park(), car_park(light=2.0)
     camera.watch(60, found(CAR, label="car"), day)
@@ -399,6 +400,7 @@ def test_a_vote_reopens_when_the_object_has_aged_or_grown():
     assert (car.settled, car.attributes["type"].label) == ([], "van")
 
 
+@pytest.mark.slow
 def test_three_hundred_objects_keep_their_ids():
     camera = Camera()
     grid = [(x, foot) for x in range(20, 620, 30) for foot in range(30, 480, 30)]
@@ -425,6 +427,7 @@ frames = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(frames, max_size=10))
 def test_any_input_gives_sound_tracks_and_a_snapshot_goes_on_the_same(script):
     tracker, picture, time, ids = Tracker(), car_park(), 0.0, {}
