@@ -58,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         post = Post(self.path, dict(self.headers), body)
         self.server.receiver.posts.append(post)
         answer = self.server.receiver.answer(post)
@@ -67,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": "0", **headers}.items():
             self.send_header(name, value)
         self.end_headers()
+
+    do_GET = do_PUT = do_POST  # noqa: N815
 
     def log_message(self, *_):
         pass

@@ -41,7 +41,7 @@ class Player:
     """Plays frames to rules, ten a second, and gives the alarms with their type and time."""
 
     def __init__(self, *rules, wall_time=NOON, size=SIZE, refinements=None):
-        self.book = RuleEngine(rules, "UTC", refinements=refinements)
+        self.engine = RuleEngine(rules, "UTC", refinements=refinements)
         self.wall_time, self.size = wall_time, size
         self.frames = 0
 
@@ -50,7 +50,7 @@ class Player:
         for items in (frame for part in parts for frame in part):
             time = self.frames / 10
             self.frames += 1
-            raised = self.book.update(Tracks(time, self.size, items), self.wall_time + time, last)
+            raised = self.engine.update(Tracks(time, self.size, items), self.wall_time + time, last)
             alarms += [{"type": kind, "at": time, **fields} for kind, fields in raised]
         return alarms
 

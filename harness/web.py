@@ -1,8 +1,10 @@
 """A client for a daemon's web page, and Debian's Chromium."""
 
+import asyncio
 import contextlib
 import http.client
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -73,6 +75,25 @@ class Client:
             connection.request(method, path, content, typed | self._headers | dict(headers))
             response = connection.getresponse()
             return Answer(response.status, response.headers, response.read())
+
+
+def live_frame(url, headers, camera):
+    """One binary message of the page's WebSocket."""
+    import aiohttp
+
+    async def fetch():
+        async with (
+            aiohttp.ClientSession(headers=headers) as session,
+            session.ws_connect(f"{url}/api/live") as socket,
+        ):
+            await socket.send_json({"camera": camera})
+            async for message in socket:
+                if message.type is aiohttp.WSMsgType.BINARY:
+                    return message.data
+        return None
+
+    with ThreadPoolExecutor(1) as thread:  # Playwright may be running a loop on this one
+        return thread.submit(asyncio.run, asyncio.wait_for(fetch(), PATIENCE_S)).result()
 
 
 @contextlib.contextmanager

@@ -7,12 +7,11 @@ from typing import Literal
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from edged.config.camera import Camera
 from edged.core.frame import Frame
 from edged.core.picture import Picture, Pixels
-from edged.vision.masks import Polygons, private_pixels
+from edged.vision.masks import Polygons
 from edged.vision.motion.blobs import Image
 from edged.vision.view import BLOCKS, COARSE, LAYOUT, FreezeWatch, View
 
@@ -88,9 +87,9 @@ class TamperWatch:
         if seconds < CHECK_SECONDS * 0.95:
             return
         self._checked = time
-        view = View.of(picture, small)
+        view = View.of(picture, small, privacy)
         frozen = self._freeze.check(time, picture.y) and view.detail > DUSK_DETAIL
-        verdict = self._judge(view, min(seconds, LEARN_SECONDS / 4), privacy)
+        verdict = self._judge(view, min(seconds, LEARN_SECONDS / 4))
         self._note(time, verdict, view)
         if verdict in (None, "turned"):
             self._turned_seconds += min(seconds, ACCEPT_SECONDS / 10)
@@ -148,17 +147,16 @@ class TamperWatch:
             self._wrong_since = min(self._wrong_since, time)
             self._steady_since = time if moved else min(self._steady_since, time)
 
-    def _judge(self, view: View, seconds: float, privacy: Polygons) -> Reason | None:
+    def _judge(self, view: View, seconds: float) -> Reason | None:
         """What is wrong with this one picture. A picture that is right is learned from."""
         known = self._known
         if known is None:
             self._adopt(view)
             return None
-        visible, clear_blocks = _outside(privacy) if privacy else (1.0, True)
-        if view.glare > max(GLARE_SHARE * visible, (visible + known.glare) / 2):
+        if view.glare > max(GLARE_SHARE, (1 + known.glare) / 2):
             return "blinded"
         same = known.likeness(view) > SAME_BLOCK
-        landmarks = (self._reliability > 0.5) & clear_blocks
+        landmarks = self._reliability > 0.5
         if landmarks.sum() < MIN_LANDMARKS:
             self._learned_seconds = min(self._learned_seconds, CHECK_SECONDS)
             self._learn(known, view, same, seconds)
@@ -199,14 +197,6 @@ class TamperWatch:
         self._reliability += weight * (same - self._reliability)
         self._known = known.drifted(view, weight)
         self._last_detail = view.detail
-
-
-def _outside(privacy: Polygons) -> tuple[float, NDArray[np.bool_]]:
-    """The share of the picture, and its whole blocks. A zone's edges show behind any cover."""
-    columns, rows = BLOCKS
-    near = private_pixels(privacy, (8 * columns, 8 * rows), margin=2)
-    share = 1 - float(private_pixels(privacy, COARSE, margin=0).mean())
-    return share, np.asarray(~near.reshape(rows, 8, columns, 8).any(axis=(1, 3)))
 
 
 class _StoredView(msgspec.Struct):

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from edged.core.picture import Picture, Pixels
+from edged.vision.masks import Polygons, private_pixels
 from edged.vision.motion.blobs import Image
 
 BLOCKS = (8, 6)  # compared one by one, so that an object spoils only those that it covers
@@ -49,18 +50,23 @@ class View:
     grey: bool
 
     @classmethod
-    def of(cls, picture: Picture, small: Pixels) -> View:
+    def of(cls, picture: Picture, small: Pixels, privacy: Polygons = ()) -> View:
         fine = cv2.resize(small, FINE, interpolation=cv2.INTER_LINEAR).astype(np.float32)
         coarse = cv2.GaussianBlur(_shrunk(fine, COARSE), (3, 3), 0)
         across, down = cv2.Sobel(coarse, -1, 1, 0), cv2.Sobel(coarse, -1, 0, 1)
+        detail, glare = np.abs(cv2.Laplacian(fine, -1)), coarse > GLARE_LEVEL
+        if privacy:  # whose outlines would still show behind any cover
+            hidden = private_pixels(privacy, COARSE, margin=3)
+            across[hidden] = down[hidden] = detail[private_pixels(privacy, FINE, margin=6)] = 0
+            glare = glare if hidden.all() else glare[~hidden]
         strength = np.sqrt(across**2 + down**2) + FAINT_EDGE
         edges = np.stack([across**2 - down**2, 2 * across * down]) / strength
         chroma = np.stack([picture.u[::16, ::16], picture.v[::16, ::16]]).astype(np.float32)
         return cls(
             edges,
-            sharpness=_peaks(np.abs(cv2.Laplacian(fine, -1))) / _peaks(strength),
+            sharpness=_peaks(detail) / _peaks(strength),
             layout=_shrunk(coarse, LAYOUT),
-            glare=float((coarse > GLARE_LEVEL).mean()),
+            glare=float(glare.mean()),
             grey=float(np.abs(chroma - 128).mean()) < GREY_CHROMA,
         )
 

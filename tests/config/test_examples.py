@@ -15,6 +15,8 @@ DOCUMENTED_ELSEWHERE = {
     "web": "web.md",
     "evidence": "evidence.md",
     "rules": "rules.md",
+    **dict.fromkeys(["notify", "incidents", "dead_mans_switch"], "notifications.md"),
+    "actions": "actions.md",
     **dict.fromkeys(["graph", "stages", "subgraphs"], "graph.md"),
 }
 
@@ -23,6 +25,7 @@ DOCUMENTED_ELSEWHERE = {
 def passwords(monkeypatch):
     for name in ("DRIVE_PASSWORD", "PORCH_PASSWORD", "CAMERA_PASSWORD", "MQTT_PASSWORD"):
         monkeypatch.setenv(name, "p@ss")
+    monkeypatch.setenv("NOTIFY_URL", "ntfys://ntfy.example/topic")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +71,7 @@ def test_the_linked_pages_name_the_other_keys(under, page):
     keys = {
         field.encode_name
         for path, section in sections_of(msgspec.inspect.type_info(Config))
-        if under in path
+        if under in path and (under == "rules" or "schedule" not in path)
         for field in section.fields
     }
     assert {key for key in keys if not re.search(rf"[`.]{key}`|\b{key}:", text)} == set()

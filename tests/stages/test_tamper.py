@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edged.stages.gate import Gate
+from edged.vision.masks import watched_pixels
 from edged.vision.tamper import ACCEPT_SECONDS
 from harness import footage
 from harness.footage import PETS, noisy, pictures
@@ -164,3 +165,19 @@ def test_a_turned_view_is_accepted_though_headlights_blind_it_now_and_then():
         camera.show([turned] * round(ACCEPT_SECONDS / 10), interval=4)
         camera.show([ATTACKS["blinded"](turned)])
     assert camera.events == [("tampered", "turned"), ("restored", "turned")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reason", ["covered", "blinded", "defocused"])
+def test_the_edges_of_privacy_zones_hide_no_attack(reason):
+    zones = [
+        [(x, y), (x + 0.25, y), (x + 0.25, y + 0.3), (x, y + 0.3)]
+        for x in (0.1, 0.6)
+        for y in (0.1, 0.6)
+    ]
+    watched = watched_pixels(zones, (768, 576))[..., None] > 0
+    images = scene("day")
+    camera = Camera(privacy=zones).show(image * watched for image in images[:10])
+    assert camera.events == []
+    camera.show(ATTACKS[reason](image) * watched for image in images[10:20])
+    assert [state for state, _ in camera.events] == ["tampered"]

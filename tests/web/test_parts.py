@@ -201,13 +201,13 @@ def test_beyond_loopback_the_box_answers_to_addresses_and_its_own_name():
 
 def test_logins_end_with_age_and_are_bounded(tmp_path, monkeypatch):
     async def run():
-        book = logins.Logins(tmp_path)
+        engine = logins.Logins(tmp_path)
         for number in range(logins.MAX_LOGINS + 1):
-            book.begin(str(number))
-        assert ("0" in book, "1" in book) == (False, True)
+            engine.begin(str(number))
+        assert ("0" in engine, "1" in engine) == (False, True)
         later = logins.time.time() + logins.LOGIN_S
         monkeypatch.setattr(logins.time, "time", lambda: later)
-        assert "1" not in book
+        assert "1" not in engine
 
     asyncio.run(run())
 
@@ -219,13 +219,13 @@ def test_a_logout_that_the_disk_refuses_is_not_undone_by_a_restart(tmp_path, mon
     monkeypatch.setattr(logins, "DISK_TIMEOUT_S", 60)
 
     async def run():
-        book = logins.Logins(tmp_path)
-        book.begin("a")
-        await book.stored()
+        engine = logins.Logins(tmp_path)
+        engine.begin("a")
+        await engine.stored()
         assert "a" in logins.Logins(tmp_path)
         monkeypatch.setattr(logins, "write_whole", refuse)
-        book.end("a")
-        await book.stored()
+        engine.end("a")
+        await engine.stored()
         assert "a" not in logins.Logins(tmp_path)
 
     asyncio.run(run())

@@ -94,7 +94,7 @@ def test_after_a_cut_neither_those_who_stayed_nor_those_who_left_raise_alarms():
     assert len(player.play(pair(6))) == 5
     player.cut(100)
     assert not player.play(inside(10, key=3))
-    assert player.book.occupancy == {"yard": 1, "porch": 1, "lift": 1}
+    assert player.engine.occupancy == {"yard": 1, "porch": 1, "lift": 1}
 
 
 def test_a_zone_reports_entering_and_leaving():
@@ -159,9 +159,9 @@ def test_someone_who_comes_back_under_a_new_id_is_not_a_crowd():
 def test_the_count_bridges_a_short_occlusion():
     player = Player(CROWDED)
     player.play(inside(1), hidden(1))
-    assert player.book.occupancy == {"lift": 1}
+    assert player.engine.occupancy == {"lift": 1}
     player.play(hidden(2))
-    assert player.book.occupancy == {"lift": 0}
+    assert player.engine.occupancy == {"lift": 0}
 
 
 @given(st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 1000)), min_size=2, max_size=12))
@@ -169,4 +169,4 @@ def test_every_entry_is_followed_by_one_exit_and_nothing_is_left_behind(path):
     player = Player(ZONE)
     found = [alarm["direction"] for alarm in player.play(walk(*path, steps=15), nobody(3))]
     assert found == ["in", "out"] * (len(found) // 2)
-    assert player.book.occupancy == {"yard": 0}
+    assert player.engine.occupancy == {"yard": 0}

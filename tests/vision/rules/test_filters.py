@@ -130,7 +130,7 @@ def test_a_cooldown_silences_alarms_but_not_counts():
     player = Player(replace(LINE, cooldown=2.5))
     found = player.play(walk(*[(400, 500), (600, 500)] * 3))
     assert [alarm["at"] for alarm in found] == [0.6, 3.6]
-    assert player.book.counts == {"line": {"in": 3, "out": 2}}
+    assert player.engine.counts == {"line": {"in": 3, "out": 2}}
 
 
 def test_a_camera_without_rules_reports_each_object_once():
@@ -227,8 +227,8 @@ def test_a_restart_from_a_snapshot_changes_nothing(path, restart_at):
     frames = walk(*path) + nobody(3)
     player = Player(*RULES)
     found = player.play(frames[:restart_at])
-    snapshot, player.book = player.book.snapshot(), RuleEngine(RULES)
-    player.book.restore(snapshot)
+    snapshot, player.engine = player.engine.snapshot(), RuleEngine(RULES)
+    player.engine.restore(snapshot)
     assert found + player.play(frames[restart_at:]) == Player(*RULES).play(frames)
 
 
@@ -237,7 +237,7 @@ def test_nothing_is_remembered_of_those_who_have_left():
     sizes = []
     for key in range(1, 21):
         player.play(arrive(key=key), nobody(5))
-        sizes.append(len(player.book.snapshot()))
+        sizes.append(len(player.engine.snapshot()))
     assert sizes[-1] == sizes[0]
 
 

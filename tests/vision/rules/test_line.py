@@ -39,7 +39,7 @@ def test_an_alarm_says_who_crossed_which_way():
 def test_one_direction_is_reported_and_both_are_counted():
     player = Player(replace(GATE, direction="out"))
     assert [alarm["direction"] for alarm in player.play(ACROSS, BACK, ACROSS)] == ["out"]
-    assert player.book.counts == {"gate": {"in": 2, "out": 1}}
+    assert player.engine.counts == {"gate": {"in": 2, "out": 1}}
 
 
 def test_a_jittering_box_does_not_cross():
@@ -77,7 +77,7 @@ def test_a_crossing_before_confirmation_counts_once_it_has_an_id():
 def test_a_track_that_is_never_confirmed_is_not_counted():
     player = Player(GATE)
     assert not player.play(walk((400, 500), (600, 500), id=None), nobody(1))
-    assert player.book.counts["gate"] == {"in": 0, "out": 0}
+    assert player.engine.counts["gate"] == {"in": 0, "out": 0}
 
 
 def test_a_prediction_does_not_cross():
@@ -182,3 +182,9 @@ def test_swapping_the_points_swaps_the_directions(path, rule):
 def test_a_corner_in_a_straight_line_changes_nothing(path):
     split = replace(GATE, points=[(0.5, 0.4), (0.5, 0.5), (0.5, 0.5), (0.5, 0.6)])
     assert alarms(split, walk(*path)) == alarms(GATE, walk(*path))
+
+
+def test_a_rule_that_only_counts_raises_no_alarm():
+    player = Player(LineRule(name="door", points=[(0.5, 0), (0.5, 1)], alarm=False))
+    assert player.play(walk((300, 500), (700, 500))) == []
+    assert player.engine.counts == {"door": {"in": 1, "out": 0}}

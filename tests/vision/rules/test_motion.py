@@ -63,7 +63,7 @@ def test_a_passing_car_is_reported_before_it_leaves_with_the_frame_that_shows_it
     for step, side in enumerate(sizes):
         car = person(250 + 70 * step, 600, width=side, height=side, label="car", velocity=(700, 0))
         raised += player.play([[car]])
-        wanted.append(player.book.picture_times)
+        wanted.append(player.engine.picture_times)
     (alarm,) = raised
     assert (alarm["at"], alarm["picture_time"]) == (0.5, 0.2)
     assert alarm["box"] == pytest.approx([0.29, 0.4, 0.49, 0.6])
