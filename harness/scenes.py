@@ -10,10 +10,14 @@ import numpy as np
 
 from edged.config.schema import Config
 from edged.core.frame import Frame
-from edged.core.picture import Picture
+from edged.core.picture import Picture, picture_bytes
+from edged.core.source import Capture
+from edged.core.stage import StageContext
 from edged.stages.detect import Detect
 from edged.stages.gate import Gate
 from edged.stages.track import TrackStage
+from edged.video.ingest import Ingest
+from edged.vision.observations import Observation, Sighting
 from harness import footage
 from harness.needs import data
 
@@ -128,3 +132,48 @@ class Watch:
         """How many frames the detector looked at."""
         later = self.detections[round(since * footage.RATE) :]
         return sum(found is not None and len(found.searched) > 0 for found in later)
+
+
+class Observations(StageContext):
+    """Takes a stage's observations, as the store would."""
+
+    def __init__(self):
+        super().__init__()
+        self.encoded = []
+
+    def observe(self, encoded):
+        self.encoded.append(encoded)
+
+    def of(self, kind):
+        decoded = (msgspec.msgpack.decode(each, type=Observation) for each in self.encoded)
+        return [each for each in decoded if isinstance(each, kind)]
+
+    @property
+    def sightings(self):
+        latest = {}
+        for each in self.of(Sighting):
+            each.thumbnail = (
+                each.thumbnail or (each.id in latest and latest[each.id].thumbnail) or None
+            )
+            latest[each.id] = each
+        return sorted(latest.values(), key=lambda each: each.start)
+
+
+def sightings_in(config, camera):
+    """Of a camera's whole recording."""
+    config = msgspec.structs.replace(config, classifiers={})
+    gate, detect, track = (started(stage(), config) for stage in (Gate, Detect, TrackStage))
+    track.context, tracks = Observations(), None
+    for item in Ingest(config.cameras[camera], live=False).read():
+        if isinstance(item, Capture) and item.fill:
+            picture = Picture.over(np.empty(picture_bytes(*item.size), np.uint8), *item.size)
+            item.fill(picture)
+            frame = Frame(
+                camera, item.number, item.time, WALL_TIME + item.time, item.size, picture, item.last
+            )
+            activity = gate.process(frame, tracks)
+            tracks = track.process(
+                frame, detect.process(frame, activity, tracks) if activity else None
+            )
+    track.teardown()
+    return track.context.sightings

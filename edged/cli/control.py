@@ -143,8 +143,9 @@ def status_command(as_json: bool, state_dir: Path | None) -> None:
 def verdict_lines(status: dict[str, Any]) -> list[str]:
     verdict, colour = ("healthy", "green") if status["healthy"] else ("unhealthy", "red")
     uptime = timedelta(seconds=round(status["uptime"]))
+    release = f" (edged {status['version']}, config {status['config_hash']})"
     return [
-        f"{status['node']} is {click.style(verdict, fg=colour, bold=True)}, up {uptime}",
+        f"{status['node']} is {click.style(verdict, fg=colour, bold=True)}, up {uptime}{release}",
         *(f"  {problem}" for problem in status["problems"]),
         *(click.style(f"  warning: {warning}", fg="yellow") for warning in status["warnings"]),
     ]

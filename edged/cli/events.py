@@ -1,48 +1,29 @@
-"""`edged events`"""
+"""`edged events`, `mark` and `export-crops`, which work on the history."""
 
 from __future__ import annotations
 
-import contextlib
 import csv
-import io
-import os
+import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any, Literal
 
 import click
 
 from edged.cli import options
-from edged.cli.options import read_moment
-from edged.core.errors import EdgedError
-from edged.daemon.control import ask
-from edged.daemon.state_dir import SERVICE_STATE_DIR, default_state_dir
-from edged.daemon.zone_note import noted_zone
+from edged.cli.stored import StoredState, filter_options, format_option, print_as_utf8
+from edged.evidence import marks
 from edged.evidence.export import CSV_COLUMNS, as_csv_row, as_json_line, as_text
-from edged.evidence.history import History, HistoryEntry, HistoryFilter
+from edged.evidence.history import History, HistoryEntry, HistoryFilter, Verdict
 
 USUAL_LIMIT = 20
 POLL_S = 0.5
-ASK_S = 1.0
-
-
-def _names_option(name: str) -> Callable[[options.Command], options.Command]:
-    help_text = f"Only of this {name}. May be repeated."
-    return click.option(f"--{name}", f"{name}s", metavar="NAME", multiple=True, help=help_text)
 
 
 @click.command("events")
-@_names_option("camera")
-@_names_option("rule")
-@_names_option("label")
-@_names_option("type")
-@click.option(
-    "--since",
-    metavar="WHEN",
-    help="From this time or age, such as 02:13, yesterday or 2h.",
-)
-@click.option("--until", metavar="WHEN", help="Before this time, or this age.")
+@filter_options
 @click.option(
     "-n",
     "--limit",
@@ -50,70 +31,72 @@ def _names_option(name: str) -> Callable[[options.Command], options.Command]:
     help=f"Only the newest so many.  [default: {USUAL_LIMIT}; all with --since or in an export]",
 )
 @click.option("-f", "--follow", is_flag=True, help="Then print new events as they are stored.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "jsonl", "csv"], case_sensitive=False),
-    default="text",
-    show_default=True,
-)
-@options.state_dir_option
+@format_option("jsonl", "csv")
 def command(
-    since: str | None,
-    until: str | None,
-    limit: int | None,
-    follow: bool,
-    form: str,
-    state_dir: Path | None,
-    **names: tuple[str, ...],
+    limit: int | None, follow: bool, form: str, state_dir: Path | None, **filters: Any
 ) -> None:
     """List, follow or export past events, oldest first. The daemon need not be running."""
-    state_dir = _find_state(state_dir)
-    history, zone = History(state_dir), _zone(state_dir)
-    first = None if since is None else read_moment(since, "--since", zone)
-    end = None if until is None else read_moment(until, "--until", zone, after=first)
-    where = HistoryFilter(**_as_stored(names, history), since=first, until=end)
-    if limit is None and since is None and (form == "text" or follow):
+    state = StoredState(state_dir)
+    history = History(state.path)
+    where = state.filter(history.choices, **filters)
+    if limit is None and where.since is None and (form == "text" or follow):
         limit = USUAL_LIMIT
     try:
-        shown = _write(_entries(history, where, limit, follow), form, zone, flush=follow)
+        shown = _write(_entries(history, where, limit, follow), form, state.zone, flush=follow)
     except KeyboardInterrupt:
         return
     if not shown:
         click.echo("No events match." if history.last_position() else "No events yet.", err=True)
 
 
-def _find_state(state_dir: Path | None) -> Path:
-    if state_dir is None:
-        state_dir = default_state_dir()
-        if not History(state_dir).exists and SERVICE_STATE_DIR.is_dir():
-            state_dir = SERVICE_STATE_DIR
-    elif not state_dir.is_dir():
-        raise EdgedError(f"there is no state directory {state_dir}")
-    if state_dir.is_dir() and not os.access(state_dir, os.R_OK | os.X_OK):
-        raise EdgedError(f"only the owner of {state_dir} may read its history; try sudo")
-    return state_dir
+@click.command("mark")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.option("--right", "verdict", flag_value="right", help="It was a true alarm.")
+@click.option("--false", "verdict", flag_value="false", help="It was a false alarm.")
+@click.option("--unmark", "verdict", flag_value="", help="Take that back.")
+@click.option("--keep/--release", "keep", default=None, help="Keep it from expiring, or let it.")
+@click.option("--delete", is_flag=True, help="Delete it, with its picture and clip.")
+@options.state_dir_option
+def mark_command(
+    ids: tuple[str, ...],
+    verdict: Verdict | Literal[""] | None,
+    keep: bool | None,
+    delete: bool,
+    state_dir: Path | None,
+) -> None:
+    """Mark alarms as right or false, keep them, or delete them. `edged events` shows their ids."""
+    if delete == (verdict is not None or keep is not None):
+        raise click.UsageError(
+            "give --delete, or any of --right, --false, --unmark, --keep, --release"
+        )
+    state = StoredState(state_dir)
+    max_mb = state.status.get("history_max_mb", math.inf)
+    for entry in [marks.find_alarm(state.path, typed) for typed in ids]:
+        event_id = entry.event["id"]
+        with state.as_owner():
+            if delete and marks.delete_alarm(state.path, entry):
+                click.echo(f"The clip of {event_id} stays, since it shows other alarms too.")
+            if verdict is not None:
+                marks.set_verdict(state.path, event_id, verdict or None)
+            if keep is not None:
+                marks.set_kept(state.path, event_id, max_mb, kept=keep)
+        changed = History(state.path).find(event_id)
+        click.echo(as_text(changed, state.zone) if changed else f"Deleted {event_id}.")
 
 
-def _zone(state_dir: Path) -> str | None:
-    """A running daemon knows best, since it may have been unable to write its note."""
-    with contextlib.suppress(EdgedError, OSError):
-        zone: str | None = ask(state_dir, "status", ASK_S).get("timezone")
-        return zone
-    return noted_zone(state_dir)
+@click.command("export-crops")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@options.state_dir_option
+def export_crops_command(folder: Path, state_dir: Path | None) -> None:
+    """Save the objects of marked alarms in FOLDER/right and FOLDER/false, for `edged train`."""
+    from edged.tools.train.marked import export_crops
 
-
-def _as_stored(names: dict[str, tuple[str, ...]], history: History) -> dict[str, list[str]]:
-    """A name may be typed in any case, and with stray spaces."""
-    known = history.choices() if any(names.values()) else {}
-    stored: dict[str, list[str]] = {}
-    for plural, typed in names.items():
-        stored[plural] = []
-        for name in map(str.strip, typed):
-            present = known[plural.removesuffix("s")]
-            alike = [each for each in present if each.casefold() == name.casefold()]
-            stored[plural] += [name] if name in alike or not alike else alike
-    return stored
+    saved = export_crops(StoredState(state_dir).path, folder)
+    click.echo(f"Saved {saved['right']} right and {saved['false']} false in {folder}.")
+    if saved["missing"]:
+        click.echo(
+            f"{saved['missing']} marked alarm(s) no longer have a sighting with a thumbnail."
+        )
 
 
 def _entries(
@@ -134,8 +117,8 @@ def _entries(
 
 
 def _write(entries: Iterable[HistoryEntry], form: str, zone: str | None, *, flush: bool) -> int:
-    if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    if form != "text":
+        print_as_utf8()
     table = csv.writer(sys.stdout)
     if form == "csv":
         table.writerow(CSV_COLUMNS)

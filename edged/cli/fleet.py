@@ -67,7 +67,10 @@ def _broker(config: Path | None, options: dict[str, Any]) -> Mqtt:
 
 
 def _show(nodes: list[FleetNode]) -> None:
-    print_table(("node", "health", "cameras", "armed", "up since", "notes"), map(_row, nodes))
+    print_table(
+        ("node", "health", "cameras", "armed", "up since", "version", "config", "notes"),
+        map(_row, nodes),
+    )
     tally = Counter(node.health for node in nodes)
     click.echo("\n" + ", ".join(f"{count} {health}" for health, count in sorted(tally.items())))
 
@@ -81,6 +84,7 @@ def _row(node: FleetNode) -> tuple[str, ...]:
         f"{node.cameras_healthy} of {node.cameras}" if node.cameras else "",
         "partly" if node.arming_state == "partly armed" else armed,
         _local_time(node.started),
+        *(printable(text or "")[:NAME_WIDTH] for text in (node.version, node.config_hash)),
         printable(first) + (f" (and {len(others)} more)" if others else ""),
     )
 

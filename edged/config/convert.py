@@ -20,7 +20,7 @@ from edged.config.keys import own_entries, unknown_key
 from edged.config.models import ClassifierConfig, DetectorConfig, Fallback
 from edged.config.outputs import DeadMansSwitch, Mqtt, Notify, Tls, Webhook
 from edged.config.problems import ConfigProblem, Keys, shown, suggest
-from edged.config.schema import Evidence, Web
+from edged.config.schema import Evidence, Sightings, Web
 from edged.config.sources import absolute_path, read_source
 from edged.config.variables import expand
 
@@ -35,6 +35,7 @@ ON_WHEN_NAMED = (Mqtt, Tls, Web)
 """Read as off, a bare `mqtt:` would quietly publish nothing, and a bare `tls:` encrypt nothing."""
 WHEN_OFF: dict[type, object] = {
     Webhook: None,
+    Sightings: Sightings(store=False),
     DeadMansSwitch: None,
     Evidence: Evidence(history=False, pictures=False),
 }

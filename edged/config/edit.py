@@ -50,12 +50,19 @@ def read_drawing(path: Path, camera: str) -> CameraEdit:
 
 def drawing_as_yaml(drawing: CameraEdit) -> str:
     """To copy into a config, for a daemon that has no file."""
-    drawing = _checked(drawing, None)
+    drawing = drawing_of(_as_camera(drawing, None))
     editor = YamlEditor("rules: []\n")
     editor.set(("rules",), drawing.rules)
     if drawing.masks:
         editor.set(("masks",), drawing.masks)
     return editor.text
+
+
+def with_drawing(config: Config, camera: str, drawing: CameraEdit) -> Config:
+    """In memory only."""
+    drawn = _as_camera(drawing, config)
+    changed = replace(config.cameras[camera], rules=drawn.rules, masks=drawn.masks)
+    return replace(config, cameras=config.cameras | {camera: changed})
 
 
 def save_drawing(
@@ -64,7 +71,7 @@ def save_drawing(
     """`check` sees the new config before it is written, and raises to refuse it."""
     revision, before = _read(path, camera)
     _check_unchanged(path, drawing.revision, revision)
-    wanted = _checked(drawing, before)
+    wanted = drawing_of(_as_camera(drawing, before.config))
     old = before.config.cameras[camera]
     drawn = drawing_of(old)
 
@@ -97,18 +104,18 @@ def _check_unchanged(path: Path, then: str, now: str) -> None:
         raise ChangedMeanwhileError(f"{path} has changed since it was read; start again from it")
 
 
-def _checked(drawing: CameraEdit, within: LoadedConfig | None) -> CameraEdit:
+def _as_camera(drawing: CameraEdit, within: Config | None) -> Camera:
     """The drawing in its one clean form, by way of a config that holds little else."""
     camera = {"source": "file", "rules": drawing.rules, "masks": drawing.masks}
     config: dict[str, Any] = {"cameras": {"camera": camera}}
     if within:
-        config["classifiers"] = msgspec.to_builtins(within.config.classifiers)
-        config["location"] = msgspec.to_builtins(within.config.location)
+        config["classifiers"] = msgspec.to_builtins(within.classifiers)
+        config["location"] = msgspec.to_builtins(within.location)
     try:
         text = to_yaml(config, as_json=True)
         if len(text) > MAX_FILE_BYTES:
             raise ConfigProblem("the drawing is too large")
-        return drawing_of(load_text(text, Path("drawing")).config.cameras["camera"])
+        return load_text(text, Path("drawing")).config.cameras["camera"]
     except RecursionError:
         raise ConfigError("the drawing is nested too deeply") from None
     except ConfigProblem as problem:

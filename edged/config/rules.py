@@ -112,6 +112,9 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
     per_label: ClassVar[str] = ""
     """The key, if any, that takes either one value or one for each label."""
 
+    coarsest_step: ClassVar[float] = 0.0
+    """Seconds that what-if may skip while an object is far from the rule's edges."""
+
     @staticmethod
     def evaluator() -> type[Any]:
         """The `RuleEvaluator` that applies it."""
@@ -140,6 +143,11 @@ class Rule(Section, frozen=True, kw_only=True, tag_field="type"):
         """The values of the key `per_label`, if it is written with one for each label."""
         values = getattr(self, self.per_label, None)
         return values if isinstance(values, dict) else None
+
+    @property
+    def shortest_stay(self) -> float:
+        """Seconds in its polygon below which no visit can raise its alarm."""
+        return 0.0
 
     @property
     def outline(self) -> list[Point]:

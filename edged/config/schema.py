@@ -4,7 +4,7 @@ import ipaddress
 import re
 import socket
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -39,6 +39,7 @@ BUFFER_MB_PER_SECOND = 1.0
 """8 Mbit/s, which few cameras exceed as they come."""
 FALLBACK_SHARE = 0.25
 
+Age = Annotated[float, Meta(ge=1, le=3660 * 86400, extra={"unit": "seconds"})]
 ClipSeconds = Annotated[float, Meta(ge=0, le=120, extra={"unit": "seconds"})]
 
 DEFAULT_PORT = 8080
@@ -90,7 +91,7 @@ class Evidence(Section, frozen=True, kw_only=True):
     after: ClipSeconds = 5.0
     buffer_mb: Annotated[float, Meta(ge=0.1, le=2000)] | None = None
     """Of memory, for each camera that has clips. By default, enough for a clip at 8 Mbit/s."""
-    keep: Annotated[float, Meta(ge=1, le=3660 * 86400, extra={"unit": "seconds"})] = 30 * 86400.0
+    keep: Age = 30 * 86400.0
     max_mb: Annotated[float, Meta(ge=1, le=100_000_000)] = 2000.0
     keep_free_mb: Annotated[float, Meta(ge=0, le=100_000_000)] = 200.0
     """On top of what the outbox may take."""
@@ -104,6 +105,17 @@ class Evidence(Section, frozen=True, kw_only=True):
     def fallback_bytes(self) -> int:
         """For the `source` of a camera that has a `clip_source`, in case that is lost."""
         return round(self.buffer_bytes * FALLBACK_SHARE)
+
+
+class Sightings(Section, frozen=True, kw_only=True):
+    """What was seen, whether or not it raised an alarm."""
+
+    store: bool = True
+    thumbnails: Literal["armed", "always", "never"] = "armed"
+    keep: Age | None = None
+    """By default as `evidence.keep`."""
+    max_mb: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
+    """By default a quarter of `evidence.max_mb`, in addition to that."""
 
 
 class Incidents(Section, frozen=True, kw_only=True):
@@ -181,6 +193,7 @@ class Config(Section, frozen=True, kw_only=True):
     actions: Live[Annotated[dict[str, Action], Meta(max_length=MAX_DESTINATIONS)]] = {}
     dead_mans_switch: Live[DeadMansSwitch | None] = None
     evidence: Live[Evidence] = Evidence()
+    sightings: Live[Sightings] = Sightings()
     web: Web | None = None
     exit_delay: Live[ExitDelay] = 0.0
     timezone: Live[str | None] = None
@@ -210,6 +223,10 @@ class Config(Section, frozen=True, kw_only=True):
             for name, camera in self.cameras.items()
             if self.evidence.history and camera.has_clips(by_default=self.evidence.clips)
         }
+
+    @property
+    def sighting_bytes(self) -> int:
+        return round((self.sightings.max_mb or self.evidence.max_mb / 4) * MB)
 
     @property
     def tracked_labels(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import uuid
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -35,6 +36,7 @@ class FrameEffects:
     """A stage's side effects on one frame. They take effect together, and only if it succeeds."""
 
     events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    event_ids: list[str] = field(default_factory=list)
     readings: dict[str, Any] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     attention: Attention = Attention.IDLE
@@ -70,9 +72,11 @@ class Frame:
     spare_memory: Pixels = field(default_factory=lambda: np.empty(0, np.uint8))
     effects: FrameEffects = field(default_factory=FrameEffects)
 
-    def emit(self, kind: str, **fields: Any) -> None:
-        """Raise an event. Its id, node, camera, times and `degraded` are filled in."""
+    def emit(self, kind: str, **fields: Any) -> str:
+        """Raise an event, and return its id. Node, camera, times and `degraded` are filled in."""
         self.effects.events.append((kind, fields))
+        self.effects.event_ids.append(event_id := uuid.uuid4().hex)
+        return event_id
 
     def report(self, name: str, value: Any) -> None:
         """Set a reading of this camera, shown in status and on MQTT until it is set again."""

@@ -29,6 +29,9 @@ class StageContext:
     def keep(self, state: bytes) -> None:
         """Leave something for the process that will replace this one."""
 
+    def observe(self, encoded: bytes) -> None:
+        """Hand a sighting or a count to the store, in the form of `vision/observations.py`."""
+
     def announce(self, kind: str, message: str, camera: str | None = None, **fields: Any) -> None:
         """Log the message and raise an event with it, such as a `fault` with a `reason`."""
         log.warning("%s", message)

@@ -80,6 +80,9 @@ class AuxiliaryWorkers:
     def record(self, event: Event) -> None:
         self._evidence.on_event(event)
 
+    def observe(self, encoded: bytes) -> None:
+        self._evidence.observe(encoded)
+
     def on_frame(self, frame: FinishedFrame) -> None:
         self._stills.note(frame)
         self._recording.note_frame(frame.ref.camera)

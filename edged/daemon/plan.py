@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from msgspec.structs import asdict, fields
 from edged.config.foreign_code import may_import_from
 from edged.config.load import LoadedConfig
 from edged.config.schema import Config, StageSettings
+from edged.config.secrets import masked, redact, secrets_of
 from edged.config.values import Section, fixed_settings
 from edged.core.errors import describe_error
 from edged.core.graph import GraphError, GraphNode, StageGraph, nearest
@@ -61,6 +65,12 @@ class Plan:
     layouts: dict[str, RingLayout]
     path: Path | None
     """The config file, if there is one."""
+
+    @cached_property
+    def config_hash(self) -> str:
+        """Of the settings in force, whatever their spelling. No secret goes into it."""
+        settings = json.dumps(masked("", msgspec.to_builtins(self.config)), ensure_ascii=False)
+        return hashlib.sha256(redact(settings, secrets_of(self.config)).encode()).hexdigest()[:12]
 
     def kind(self, node: str) -> str:
         return kind_of(self.stage_names[node])

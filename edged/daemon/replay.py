@@ -47,7 +47,8 @@ def replay(
             "schedules take a time before 2025 or after 2099 for a clock that is wrong; "
             "give the same weekday and hour in a year between them"
         )
-    plan = make_plan(loaded)
+    evidence = replace(loaded.config.evidence, history=False, clips=False)  # it stores nothing
+    plan = make_plan(loaded.replace(evidence=evidence))
     require_files(loaded)
     Budget.of(plan).require()
     incidents = IncidentLog()

@@ -13,6 +13,7 @@ from edged.core.linux import boot_id
 from edged.core.state_file import UNREADABLE, StateFiles, Versioned
 from edged.vision.rules.schedule import is_plausible
 
+VERSION = metadata.version("edged")
 FILE_NAME = "run.json"
 RUN_VERSION = 1
 ALIVE_INTERVAL_S = 600.0  # spares the flash
@@ -34,7 +35,7 @@ class RunLog:
             if (last := self._file.read(_Run(RUN_VERSION))).running:
                 self._note_unclean_end(last)
         source = "systemd" if "NOTIFY_SOCKET" in os.environ else "cli"
-        note("started", None, source=source, message=f"edged {metadata.version('edged')} started")
+        note("started", None, source=source, message=f"edged {VERSION} started")
 
     def review(self, now: float) -> None:
         if now >= self._alive_due:

@@ -24,6 +24,7 @@ from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerHandle
 from edged.daemon.roles.ingest import IngestHandle
 from edged.daemon.roles.stage import StageHandle
+from edged.daemon.runs import VERSION
 from edged.runtime.replica import Timing
 
 
@@ -65,9 +66,7 @@ def build_status(
         )
     found = [problem for problem in problems if problem]
     return {
-        "node": pipeline.plan.config.node,
-        "timezone": pipeline.plan.config.timezone,
-        "pid": os.getpid(),
+        **_identity(pipeline.plan),
         "uptime": round(now - started_at, 1),
         "healthy": pipeline.started and not found,
         "problems": found,
@@ -88,9 +87,7 @@ def build_status(
 def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any]:
     """Of a daemon that has started no worker yet."""
     return {
-        "node": plan.config.node,
-        "timezone": plan.config.timezone,
-        "pid": os.getpid(),
+        **_identity(plan),
         "uptime": round(time.monotonic() - started_at, 1),
         "healthy": False,
         "problems": [problem],
@@ -103,6 +100,17 @@ def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any
         "graph": outline(plan),
         "cameras": {},
         "events": {"raised": 0, "unstored": 0, "dropped": 0},
+    }
+
+
+def _identity(plan: Plan) -> dict[str, Any]:
+    return {
+        "node": plan.config.node,
+        "version": VERSION,
+        "config_hash": plan.config_hash,
+        "timezone": plan.config.timezone,
+        "history_max_mb": plan.config.evidence.max_mb,
+        "pid": os.getpid(),
     }
 
 

@@ -20,6 +20,7 @@ from edged.daemon.actions import Actions
 from edged.daemon.arming import Arming
 from edged.daemon.budget import Budget, Pool
 from edged.daemon.control import Commands, ControlServer
+from edged.daemon.coverage import CoverageLog
 from edged.daemon.event_router import EventRouter, Observer
 from edged.daemon.failure_policy import describe_fault, fatal_error
 from edged.daemon.finished import FinishedFrame
@@ -87,7 +88,9 @@ class Supervisor:
             self._commands,
             lambda event, jpeg: self._publisher.add_picture(event, jpeg),
             str(state_dir),
+            lambda encoded: self._router.auxiliary.observe(encoded),
         )
+        self._coverage = CoverageLog(callbacks.observe)
         runtime_dir = resources.enter_context(contextlib.closing(RuntimeDir(state_dir)))
         workers = self._workers = Workers(plan, self._on_fault, callbacks, deadlines=True)
         resources.callback(workers.close)
@@ -175,6 +178,8 @@ class Supervisor:
             self._learned.review(self._pipeline.plan, now)
         self._review_workers(now)
         status = self._report(now)
+        if (pipeline := self._pipeline).started:
+            self._coverage.review(pipeline.plan.config, pipeline.ingests, status, time.time())
         summary = "; ".join(status["problems"]) or f"watching {len(status['cameras'])} camera(s)"
         if summary != self._summary:
             self._summary = summary
@@ -303,6 +308,7 @@ class Supervisor:
         self._notifier.stopping()
         source, message = ("error", str(self._error)) if self._error else self._stopped_by
         self._runs.end(source, logs.scrub(message))
+        self._coverage.close(time.time())
         self._pipeline.stop()
         self._router.stop(self._pipeline)
 

@@ -64,10 +64,11 @@ class Archive:
         with self._attempt() as file:
             if file:
                 self._write_backlog(file)
-                if picture and not self._make_room(file, len(picture)):
-                    picture = None
+                fits = not picture or self._make_room(file, len(picture))
+                file.add(event, picture if fits else None, clip_moment)
+                if not fits:
                     self.dropped["picture_no_room"] += 1
-                file.add(event, picture, clip_moment)
+                    file.note(event["id"], picture_gone="no_room")
                 return
         if picture:
             self.dropped["picture_disk_failed"] += 1
@@ -153,7 +154,8 @@ class Archive:
         except DamagedDatabaseError as error:
             damage = str(error)
         file = open_history(self._state_dir, damaged=True)
-        kept = f"what could be read is kept, and the old file is {file.layout.damaged.name}"
+        old = file.layout.database.damaged_path.name
+        kept = f"what could be read is kept, and the old file is {old}"
         self._context.announce("fault", f"{damage}; {kept}", reason="history_damaged")
         return file
 
@@ -175,9 +177,7 @@ class Archive:
 
     def _make_room(self, file: HistoryFile, size: int) -> bool:
         """Returns whether a file of this size may now be written."""
-        settings, outputs = self.config.evidence, destination_settings(self.config)
-        outbox_mb = max((output.outbox_mb for _, output in outputs), default=OUTBOX_MB)
-        limit, keep_free = settings.max_mb * MB, (settings.keep_free_mb + outbox_mb) * MB
+        limit, keep_free = self.config.evidence.max_mb * MB, bytes_to_keep_free(self.config)
         if size > limit / 2:
             return False
         pause_at = time.monotonic() + REMOVING_SECONDS
@@ -197,8 +197,10 @@ class Archive:
         return _free_bytes(file.layout) >= keep_free + size
 
     def _remove_from(self, file: HistoryFile, sizes: dict[Part, int], reason: str) -> bool:
-        part = max(sizes, key=lambda part: sizes[part] / SHARES[part])
-        count = file.remove_oldest(part)
+        part = max(
+            sizes, key=lambda part: (sizes[part] - file.kept_bytes.get(part, 0)) / SHARES[part]
+        )
+        count = file.remove_oldest(part, reason)
         if count:
             self.removed[f"{part}_{reason}"] += count
         return count > 0
@@ -225,6 +227,13 @@ class Archive:
         if self._file:
             self._file.close()
         self._file = None
+
+
+def bytes_to_keep_free(config: Config) -> float:
+    outbox_mb = max(
+        (output.outbox_mb for _, output in destination_settings(config)), default=OUTBOX_MB
+    )
+    return (config.evidence.keep_free_mb + outbox_mb) * MB
 
 
 def _free_bytes(layout: HistoryPaths) -> int:

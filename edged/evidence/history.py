@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from edged.core.database import Database
+from edged.core.database import PAGE_BYTES, Database
 from edged.core.events import Event, storable
 from edged.evidence import FOLDER
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES_PER_FOLDER = 1000
 LOG_PAGES = 128
 
@@ -37,6 +37,18 @@ CREATE TABLE clips (number INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
 CREATE TABLE clock (seconds REAL, boot TEXT, uptime REAL, wall_time REAL)
 """
 
+_NOTES = """
+CREATE TABLE notes (
+    position INTEGER PRIMARY KEY,  -- its event's
+    verdict TEXT,
+    kept INTEGER NOT NULL DEFAULT 0,
+    picture_gone TEXT,
+    clip_gone TEXT
+)
+"""
+"""Added in format 2."""
+
+Verdict = Literal["right", "false"]
 PAGE = 500
 HOUR = 3600
 LARGEST_POSITION = 2**63 - 1
@@ -52,8 +64,9 @@ class HistoryPaths:
     def __init__(self, state_dir: Path) -> None:
         self.folder = state_dir.absolute() / FOLDER
         path = self.folder / "events.sqlite"
-        self.database = Database(path, FORMAT_VERSION, _TABLES, LOG_PAGES, owns_folder=True)
-        self.damaged = self.folder / "events.damaged.sqlite"
+        self.database = Database(
+            path, FORMAT_VERSION, _TABLES, LOG_PAGES, owns_folder=True, added_tables=(_NOTES,)
+        )
         self.pictures = self.folder / "pictures"
         self.clips = self.folder / "clips"
 
@@ -105,6 +118,12 @@ class HistoryEntry:
     clip_offset: float | None
     """Seconds into the clip at which the event happened."""
     clip_pending: bool
+    verdict: Verdict | None = None
+    kept: bool = False
+    """It does not expire."""
+    picture_gone: str | None = None
+    clip_gone: str | None = None
+    """Why it has none, if it should have: `over_size`, `low_disk` or `no_room`."""
 
 
 class History:
@@ -175,6 +194,34 @@ class History:
             for index, column in enumerate(FILTERED_COLUMNS)
         }
 
+    def verdicts(self) -> dict[str, Verdict]:
+        """By the event's id."""
+        query = "SELECT id, verdict FROM notes JOIN events USING (position) WHERE verdict NOT NULL"
+        return dict(self._database.read(query, []))
+
+    def ids_starting(self, prefix: str) -> list[str]:
+        """Two at most."""
+        query = "SELECT id FROM events WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2"
+        return [event_id for (event_id,) in self._database.read(query, [storable(prefix)])]
+
+    def usage(self) -> dict[str, Any]:
+        """Bytes by part, the number of events that are `kept`, and the `oldest` one's Unix time."""
+        queries = {
+            "events": f"SELECT page_count * {PAGE_BYTES} FROM pragma_page_count",
+            "pictures": "SELECT sum(picture_bytes) FROM events WHERE picture_bytes > 0",
+            "clips": "SELECT sum(bytes) FROM clips",
+            "kept": "SELECT count(*) FROM notes WHERE kept",
+            "oldest": "SELECT min(time) FROM events",
+        }
+        rows = self._database.read(
+            "SELECT " + ", ".join(f"({each})" for each in queries.values()), []
+        )
+        values = rows[0] if rows else [None] * len(queries)
+        return {
+            key: value if key == "oldest" else value or 0
+            for key, value in zip(queries, values, strict=True)
+        }
+
     def _page(
         self, where: HistoryFilter, order: str, cursor: int, limit: int
     ) -> list[HistoryEntry]:
@@ -187,17 +234,22 @@ class History:
 
     def _entries(self, clauses: str, values: list[Any]) -> list[HistoryEntry]:
         columns = "position, event, picture_bytes, clip, clip_offset, clip_moment IS NOT NULL"
-        rows = self._database.read(f"SELECT {columns} FROM events WHERE {clauses}", values)
+        columns += ", verdict, kept, picture_gone, clip_gone"
+        source = "events LEFT JOIN notes USING (position)"
+        rows = self._database.read(f"SELECT {columns} FROM {source} WHERE {clauses}", values)
         return [
             HistoryEntry(
                 position,
                 _decoded(text),
                 self._layout.picture(position) if picture_bytes else None,
                 self._layout.clip(clip) if isinstance(clip, int) else None,
-                clip_offset,
+                offset,
                 bool(pending),
+                verdict,
+                bool(kept),
+                *gone,
             )
-            for position, text, picture_bytes, clip, clip_offset, pending in rows
+            for position, text, picture_bytes, clip, offset, pending, verdict, kept, *gone in rows
         ]
 
 

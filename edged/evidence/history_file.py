@@ -20,6 +20,9 @@ LONGEST_BELIEVED_GAP = 7 * 86400.0
 
 BATCH = 50
 
+_KEPT = "SELECT position FROM notes WHERE kept"
+_KEPT_CLIPS = f"SELECT clip FROM events WHERE position IN ({_KEPT}) AND clip NOT NULL"
+
 Part = Literal["events", "pictures", "clips"]
 
 
@@ -40,6 +43,16 @@ class AgeClock(NamedTuple):
     def starting_now(cls) -> AgeClock:
         return cls(0.0, boot_id(), time.clock_gettime(time.CLOCK_BOOTTIME), time.time())
 
+    @classmethod
+    def tick(cls, db: sqlite3.Connection) -> float:
+        """Advance the one in this file's table `clock`, and read it."""
+        now = cls.starting_now()
+        if row := db.execute("SELECT * FROM clock").fetchone():
+            now = cls(*row).advanced_to(now)
+        db.execute("DELETE FROM clock")
+        db.execute("INSERT INTO clock VALUES (?, ?, ?, ?)", now)
+        return now.seconds
+
     def advanced_to(self, now: AgeClock) -> AgeClock:
         if now.boot == self.boot and now.uptime >= self.uptime:
             passed = now.uptime - self.uptime
@@ -52,15 +65,19 @@ class AgeClock(NamedTuple):
 class HistoryFile:
     """Every method raises `DatabaseError`. What a crash leaves half done, `repair` mends."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, *, guest: bool = False) -> None:
+        """A `guest` writes beside the daemon, which has checked the file."""
         self.layout = HistoryPaths(state_dir)
+        self.kept_bytes: dict[Part, int] = {}
         self._media_bytes: dict[Part, int] = {}
+        self._measured_version = 0
         database = self.layout.database
         # Whoever raised the alarm may cut the power next.
-        self._db = database.open("PRAGMA synchronous = FULL", timeout=1)
+        self._db = database.open("PRAGMA synchronous = FULL", timeout=10 if guest else 1)
         try:
             with database.translated_errors():
-                check_integrity(self._db, quick=True)
+                if not guest:
+                    check_integrity(self._db, quick=True)
                 self._inode = database.path.stat().st_ino
             self.measure()
         except DatabaseError:
@@ -79,6 +96,9 @@ class HistoryFile:
         """In bytes."""
         with self.transaction() as db:
             pages = number_from(db, "PRAGMA page_count")
+            changed_by_guest = number_from(db, "PRAGMA data_version") != self._measured_version
+        if changed_by_guest:
+            self.measure()
         return {"events": pages * PAGE_BYTES, **self._media_bytes}
 
     @contextmanager
@@ -107,7 +127,7 @@ class HistoryFile:
                         storable(event["id"]),
                         moment.timestamp() if moment else time.time(),
                         *(None if name is None else storable(name) for name in names),
-                        self._tick(),
+                        AgeClock.tick(db),
                         len(picture or b""),
                         clip_moment,
                         encode(event),
@@ -152,52 +172,83 @@ class HistoryFile:
 
     def expire(self, seconds: float) -> int:
         """Remove some of the events that are older than this, and return how many."""
-        query = "SELECT position FROM events WHERE stored_at < ? ORDER BY 1 LIMIT ?"
+        query = f"SELECT position FROM events WHERE stored_at < ? AND position NOT IN ({_KEPT})"
+        query += " ORDER BY 1 LIMIT ?"
         with self.transaction() as db:
-            expired = db.execute(query, (self._tick() - seconds, 10 * BATCH)).fetchall()
+            expired = db.execute(query, (AgeClock.tick(db) - seconds, 10 * BATCH)).fetchall()
         return self._remove_events([position for (position,) in expired])
 
-    def remove_oldest(self, part: Part) -> int:
+    def remove_oldest(self, part: Part, why: str) -> int:
         """Remove a clip, a picture or some events, and return how many."""
+        not_kept = f"SELECT position FROM events WHERE position NOT IN ({_KEPT})"
         query = {
-            "clips": "SELECT number FROM clips ORDER BY 1 LIMIT 1",
-            "pictures": "SELECT position FROM events WHERE picture_bytes > 0 ORDER BY 1 LIMIT 1",
-            "events": f"SELECT position FROM events ORDER BY 1 LIMIT {BATCH}",
+            "clips": f"SELECT number FROM clips WHERE number NOT IN ({_KEPT_CLIPS})"
+            " ORDER BY 1 LIMIT 1",
+            "pictures": f"{not_kept} AND picture_bytes > 0 ORDER BY 1 LIMIT 1",
+            "events": f"{not_kept} ORDER BY 1 LIMIT {BATCH}",
         }[part]
         with self.transaction() as db:
             numbers = [number for (number,) in db.execute(query)]
             if part == "events":
                 return self._remove_events(numbers)
             for number in numbers:
-                (self._remove_clip if part == "clips" else self._remove_picture)(number)
+                if part == "clips":
+                    showing = db.execute(
+                        "SELECT position FROM events WHERE clip = ?", (number,)
+                    ).fetchall()
+                    self._remove_clip(number)
+                    for (position,) in showing:
+                        _set_note(db, position, "clip_gone", why)
+                else:
+                    self._remove_picture(number)
+                    _set_note(db, number, "picture_gone", why)
         return len(numbers)
+
+    def note(self, event_id: str, **columns: object) -> None:
+        with self.transaction() as db:
+            for (position,) in self._position_of(event_id):
+                for column, value in columns.items():
+                    _set_note(db, position, column, value)
+
+    def keep(self, event_id: str, limit: float) -> bool:
+        """False, with nothing changed, if more than `limit` bytes would then be kept."""
+        with self.transaction() as db:
+            for (position,) in self._position_of(event_id):
+                _set_note(db, position, "kept", True)
+            if not (fits := sum(_kept_bytes(db).values()) <= limit):
+                db.rollback()
+        return fits
+
+    def delete(self, event_id: str) -> None:
+        """With its picture, and its clip unless another event shares that."""
+        with self.transaction() as db:
+            db.execute("PRAGMA secure_delete = ON")
+            self._remove_events([position for (position,) in self._position_of(event_id)])
+
+    def _position_of(self, event_id: str) -> list[tuple[int]]:
+        query = "SELECT position FROM events WHERE id = ?"
+        return self._db.execute(query, (storable(event_id),)).fetchall()
 
     def measure(self) -> None:
         with self.transaction() as db:
             pictures = "SELECT sum(picture_bytes) FROM events WHERE picture_bytes > 0"
             self._media_bytes["pictures"] = number_from(db, pictures)
             self._media_bytes["clips"] = number_from(db, "SELECT sum(bytes) FROM clips")
+            self.kept_bytes = _kept_bytes(db)
+            self._measured_version = number_from(db, "PRAGMA data_version")
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
             self._db.close()
 
-    def _tick(self) -> float:
-        now = AgeClock.starting_now()
-        if row := self._db.execute("SELECT * FROM clock").fetchone():
-            now = AgeClock(*row).advanced_to(now)
-        self._db.execute("DELETE FROM clock")
-        self._db.execute("INSERT INTO clock VALUES (?, ?, ?, ?)", now)
-        return now.seconds
-
     def _remove_events(self, positions: list[int]) -> int:
         with self.transaction() as db:
             for position in positions:
                 self._remove_picture(position)
-                (clip,) = db.execute(
-                    "SELECT clip FROM events WHERE position = ?", (position,)
-                ).fetchone()
+                query = "SELECT max(clip) FROM events WHERE position = ?"
+                (clip,) = db.execute(query, (position,)).fetchone()
                 db.execute("DELETE FROM events WHERE position = ?", (position,))
+                db.execute("DELETE FROM notes WHERE position = ?", (position,))
                 shared = db.execute("SELECT 1 FROM events WHERE clip = ?", (clip,)).fetchone()
                 if clip is not None and not shared:
                     self._remove_clip(clip)
@@ -219,6 +270,20 @@ class HistoryFile:
         self._db.execute(
             "UPDATE events SET clip = NULL, clip_offset = NULL WHERE clip = ?", (number,)
         )
+
+
+def _set_note(db: sqlite3.Connection, position: int, column: str, value: object) -> None:
+    db.execute(
+        f"INSERT INTO notes (position, {column}) VALUES (?1, ?2)"
+        f" ON CONFLICT (position) DO UPDATE SET {column} = ?2",
+        (position, value),
+    )
+
+
+def _kept_bytes(db: sqlite3.Connection) -> dict[Part, int]:
+    pictures = f"SELECT sum(picture_bytes) FROM events WHERE position IN ({_KEPT})"
+    clips = f"SELECT sum(bytes) FROM clips WHERE number IN ({_KEPT_CLIPS})"
+    return {"pictures": number_from(db, pictures), "clips": number_from(db, clips)}
 
 
 def discard(path: Path) -> None:

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from edged.core.database import DatabaseError, number_from
@@ -23,7 +23,7 @@ def open_history(state_dir: Path, *, damaged: bool = False) -> HistoryFile:
     with layout.database.translated_errors():
         _free_room_to_work(layout)
         if damaged:
-            _set_aside(layout)
+            layout.database.set_aside()
     file = HistoryFile(state_dir)
     try:
         if damaged:
@@ -48,33 +48,15 @@ def _free_room_to_work(layout: HistoryPaths) -> None:
                     return
 
 
-def _set_aside(layout: HistoryPaths) -> None:
-    for part in ("-shm", "-wal", "-journal", ""):
-        Path(f"{layout.damaged}{part}").unlink(missing_ok=True)
-        with suppress(FileNotFoundError):
-            Path(f"{layout.database.path}{part}").rename(f"{layout.damaged}{part}")
-
-
 def _rescue(file: HistoryFile) -> None:
     with file.transaction() as db:
-        for table in ("clock", "clips", "events"):
-            for row in _readable_rows(file.layout.damaged, table):
-                with suppress(sqlite3.IntegrityError):
-                    db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        file.layout.database.rescue_into(db)
         # New positions must lie beyond those of the lost rows, which a cursor may still hold.
         last = number_from(db, "SELECT max(position) FROM events")
         db.execute("DELETE FROM sqlite_sequence")
         db.execute(
             "INSERT INTO sqlite_sequence VALUES ('events', ?)", (max(last, int(time.time())),)
         )
-
-
-def _readable_rows(path: Path, table: str) -> Iterator[tuple[object, ...]]:
-    """From each end, as far as the damage."""
-    for order in ("ASC", "DESC"):
-        with suppress(sqlite3.Error, UnicodeDecodeError), closing(sqlite3.connect(path)) as db:
-            yield from db.execute(f"SELECT * FROM {table} ORDER BY rowid {order}")
-            return
 
 
 def _match_pictures(file: HistoryFile) -> None:

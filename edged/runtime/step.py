@@ -66,7 +66,10 @@ class Step:
         effects = frame.effects
         reply = Reply(
             Outcome.SKIPPED if value is None and self._stage.output else Outcome.DONE,
-            events=[self._event(frame, kind, fields) for kind, fields in effects.events],
+            events=[
+                self._event(frame, event_id, *event)
+                for event_id, event in zip(effects.event_ids, effects.events, strict=True)
+            ],
             readings=codec.plain(effects.readings) if effects.readings else {},
             counts={str(reason): int(amount) for reason, amount in effects.counts.items()},
             attention=effects.attention,
@@ -97,8 +100,8 @@ class Step:
             expected = output.__name__ if output else "None"
             raise TypeError(f"process returned {type(value).__name__}, not {expected}")
 
-    def _event(self, frame: Frame, kind: str, fields: dict[str, Any]) -> Event:
-        event = make_event(str(kind), self._host, frame.camera, frame.wall_time)
+    def _event(self, frame: Frame, event_id: str, kind: str, fields: dict[str, Any]) -> Event:
+        event = make_event(str(kind), self._host, frame.camera, frame.wall_time, id=event_id)
         event["stream_time"] = round(frame.time, 3)
         event |= {key: value for key, value in codec.plain(fields).items() if key not in event}
         event["degraded"] = [*frame.degraded, *([self._name] if frame.effects.degraded else [])]

@@ -21,6 +21,10 @@ class PerCamera(Generic[State]):
             self._states[name] = self._build(name)
         return self._states[name]
 
+    @property
+    def states(self) -> dict[str, State]:
+        return dict(self._states)
+
     def follow(self, cameras: Mapping[str, Camera]) -> dict[str, State]:
         """Take a new config. Returns the states that live on, so that they can be adjusted."""
         self._states = {

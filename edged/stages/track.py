@@ -1,6 +1,8 @@
 """The track stage: follows each camera's objects and applies its rules."""
 
 import math
+import time
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -13,6 +15,8 @@ from edged.core.stage import Need, Port, Stage
 from edged.models.classifying.assignments import assign_all
 from edged.stages.per_camera import PerCamera
 from edged.vision.masks import Polygons
+from edged.vision.observations import Count, Sighting
+from edged.vision.observer import CameraObserver
 from edged.vision.results import Detections, Opinions
 from edged.vision.rules.engine import RuleEngine
 from edged.vision.rules.schedule import is_plausible
@@ -21,6 +25,7 @@ from edged.vision.tracking.votes import Recognition
 from edged.vision.tracks import Tracks
 
 CHECKPOINT_INTERVAL = 1.0  # seconds; a restarted tracker can still find who has walked on so far
+SILENT_AFTER = 5.0  # seconds without a frame, after which what was in view is stored
 COUNTS_INTERVAL = 10.0  # seconds between writes of the counts; the most that a power cut takes
 
 
@@ -31,10 +36,12 @@ class _Checkpoint(msgspec.Struct, array_like=True):
 
 
 class _CameraState:
-    def __init__(self) -> None:
+    def __init__(self, camera: str) -> None:
         self.tracker = Tracker()
         self.recognition = Recognition()
         self.rules = RuleEngine([])
+        self.observer = CameraObserver(camera, self.rules)
+        self.followed_at = time.monotonic()
         self.readings: dict[str, Any] = {}
         self.saved_at = -math.inf
         self.saved_ids = 0
@@ -59,8 +66,21 @@ class TrackStage(Stage):
     def configure(self, config: Config) -> None:
         self._config = config
         self._refinements = {job.attribute: job.subjects for job in assign_all(config)}
-        for name, state in self._cameras.follow(config.cameras).items():
-            self._apply_config(name, state)
+        before, kept = self._cameras.states, self._cameras.follow(config.cameras)
+        for name, state in before.items():
+            if name in kept:
+                self._apply_config(name, state)
+            else:
+                self._store(state.observer.close())
+
+    def self_test(self) -> None:
+        for state in self._cameras.states.values():
+            if time.monotonic() - state.followed_at > SILENT_AFTER:
+                self._store(state.observer.unsaved())
+
+    def teardown(self) -> None:
+        for state in self._cameras.states.values():
+            self._store(state.observer.close())
 
     def recall(self, camera: str, state: bytes) -> None:
         if camera in self._config.cameras:
@@ -87,8 +107,11 @@ class TrackStage(Stage):
         frame.count("too_many_tracks", state.tracker.turned_away - turned_away)
         if state.rules.has_schedule:
             self._check_clock(frame)
-        for alarm in state.rules.update(tracks, frame.wall_time, frame.last, frame.order):
-            frame.emit(alarm.kind, **alarm.fields)
+        alarms = state.rules.update(tracks, frame.wall_time, frame.last, frame.order)
+        raised = [(frame.emit(alarm.kind, **alarm.fields), alarm) for alarm in alarms]
+        if self._config.evidence.history:
+            state.followed_at = time.monotonic()
+            self._store(state.observer.follow(frame, tracks, raised))
         frame.keep_pictures(state.rules.picture_times)
         state.recognition.follow(tracks)
         _report(frame, state, tracks)
@@ -97,15 +120,21 @@ class TrackStage(Stage):
         return tracks
 
     def _start_camera(self, name: str) -> _CameraState:
-        self._apply_config(name, state := _CameraState())
+        self._apply_config(name, state := _CameraState(name))
         return state
 
     def _apply_config(self, name: str, state: _CameraState) -> None:
         config, camera = self._config, self._config.cameras[name]
+        state.rules.notes = (state.rules.notes or {}) if config.evidence.history else None
+        state.observer.configure(config)
         state.rules.configure(
             _rules(config, name), config.timezone, camera.fps, self._refinements, config.location
         )
         state.mask(camera.masks)
+
+    def _store(self, observations: Iterable[Sighting | Count]) -> None:
+        for observation in observations:
+            self.context.observe(msgspec.msgpack.encode(observation, enc_hook=_plain_number))
 
     def _check_clock(self, frame: Frame) -> None:
         wrong = not is_plausible(frame.wall_time)
@@ -132,6 +161,10 @@ class TrackStage(Stage):
             )
             frame.checkpoint(msgspec.msgpack.encode(saved))
             state.saved_at, state.saved_ids, state.unsaved = frame.time, ids, followed
+
+
+def _plain_number(value: Any) -> Any:
+    return value.item()
 
 
 def _rules(config: Config, camera: str) -> list[Rule]:

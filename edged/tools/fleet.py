@@ -34,6 +34,8 @@ class FleetNode(msgspec.Struct):
     cameras_healthy: int
     problems: list[str]
     warnings: list[str]
+    version: str | None = None
+    config_hash: str | None = None
 
 
 class _State(msgspec.Struct):
@@ -44,6 +46,8 @@ class _State(msgspec.Struct):
     cameras: dict[str, bool] = {}
     problems: list[str] = []
     warnings: list[str] = []
+    software_version: str | None = None
+    config_hash: str | None = None
 
 
 def survey(settings: Mqtt) -> list[FleetNode]:
@@ -123,4 +127,6 @@ def _describe(level: str, state: _State) -> FleetNode:
         cameras_healthy=sum(state.cameras.values()),
         problems=[text[:MAX_TEXT] for text in state.problems[:MAX_REMARKS]],
         warnings=[text[:MAX_TEXT] for text in state.warnings[:MAX_REMARKS]],
+        version=state.software_version and state.software_version[:MAX_TEXT],
+        config_hash=state.config_hash and state.config_hash[:MAX_TEXT],
     )

@@ -10,6 +10,7 @@ from edged.outputs.destination import figures_by_destination
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 HELP = {
+    "info": "The release of edged, and a hash of the config in force",
     "healthy": "1 while frames flow through every stage for every camera",
     "warnings": "Troubles that are no part of health, such as the broker's or the disk's",
     "uptime_seconds": "Since the daemon started",
@@ -61,6 +62,7 @@ def exposition(status: dict[str, Any]) -> str:
 
 
 def _samples(status: dict[str, Any]) -> Iterator[Sample]:
+    yield Sample("info", 1, {key: status[key] for key in ("version", "config_hash")})
     yield Sample("healthy", status["healthy"])
     yield Sample("warnings", len(status["warnings"]))
     yield Sample("uptime_seconds", status["uptime"])

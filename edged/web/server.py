@@ -21,11 +21,11 @@ from edged.core.errors import EdgedError
 from edged.web.access import ADMISSION
 from edged.web.link import DaemonLink, NoAnswerError
 from edged.web.replies import MAX_BODY_BYTES, RefusalError, check_parameters, reply
-from edged.web.routes import events, node, public
+from edged.web.routes import events, node, public, sightings
 from edged.web.site import SITE, Site
 from edged.web.viewers import Viewers
 
-DISK_THREADS = 2
+DISK_THREADS = 3
 KEEPALIVE_S = 75.0
 MAX_CONNECTIONS = 256
 STOP_S = 0.2
@@ -61,7 +61,7 @@ def make_app(link: DaemonLink) -> web.Application:
     app = web.Application(middlewares=[_refusals, _guards], client_max_size=MAX_BODY_BYTES)
     app[SITE] = Site(link)
     app.on_response_prepare.append(_add_headers)
-    for subject in (public, node, events):
+    for subject in (public, node, events, sightings):
         app.add_routes(subject.routes)
     app.router.add_get("/api/live", Viewers(app[SITE]).serve, allow_head=False)
     return app

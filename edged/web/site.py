@@ -61,6 +61,7 @@ class Site:
         self.frames = LiveFrames(link)
         self.history = History(link.state_dir)
         self.saving = asyncio.Lock()
+        self.rerunning = asyncio.Lock()
         self._asking = SharedWork[Any](link.ask)
 
     @property

@@ -37,6 +37,7 @@ from edged.daemon.process.messages import (
     Hello,
     Keep,
     Notice,
+    Observed,
     Ready,
     Show,
     Stop,
@@ -66,6 +67,7 @@ class DaemonCallbacks:
     add_picture: Callable[[Event, bytes], None] = lambda *_: None
     """Hands an event's JPEG to the publisher."""
     state_dir: str | None = None
+    observe: Callable[[bytes], None] = lambda _: None
 
 
 class Notices:
@@ -90,6 +92,8 @@ class Notices:
         match notice:
             case Keep(state):
                 self.kept = state
+            case Observed(encoded):
+                self._callbacks.observe(encoded)
             case Show(name, value):
                 self.facts[name] = value
             case Warn(subject, None):

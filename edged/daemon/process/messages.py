@@ -80,6 +80,10 @@ class Keep(WorkerMessage):
     state: bytes
 
 
+class Observed(WorkerMessage):
+    encoded: bytes
+
+
 class Announce(WorkerMessage):
     kind: str
     message: str
@@ -97,7 +101,7 @@ class Warn(WorkerMessage):
     message: str | None
 
 
-Notice = CommandRequest | Keep | Announce | Show | Warn
+Notice = CommandRequest | Keep | Observed | Announce | Show | Warn
 """What a worker of any role may say at any time."""
 
 

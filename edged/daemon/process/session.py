@@ -24,6 +24,7 @@ from edged.daemon.process.messages import (
     Configure,
     HeartbeatSender,
     Keep,
+    Observed,
     Ready,
     Show,
     Stop,
@@ -44,6 +45,9 @@ class WorkerContext(StageContext):
 
     def keep(self, state: bytes) -> None:
         self._send(Keep(state))
+
+    def observe(self, encoded: bytes) -> None:
+        self._send(Observed(encoded))
 
     def announce(self, kind: str, message: str, camera: str | None = None, **fields: Any) -> None:
         self._send(Announce(kind, message, camera, codec.plain(fields)))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import time
+import uuid
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,11 +35,17 @@ FRAME_WAIT_S = 15.0
 """A sleeping decoder's alarm has no pixels, so it takes the next picture of the unchanged scene."""
 MAX_DELAY_S = 30.0  # from a frame to its event; more means that the wall clock has jumped
 TRIES_WITH_PICTURE, TRIES = 2, 4
+MAX_OBSERVATION_BYTES = 8 << 20
+OBSERVATIONS_AT_ONCE = 200
+GATHER_S = 3.0
+RETRY_DISK_S = 15.0
 
 
 class EvidenceSetup(WorkerMessage):
     config: Config
     state_dir: str
+    started: float
+    """The Unix time at which the daemon did."""
 
 
 class StoreEvent(WorkerMessage):
@@ -47,6 +54,15 @@ class StoreEvent(WorkerMessage):
     event: Event
     moment: float | None
     still: Still | None
+
+
+class StoreObservations(WorkerMessage):
+    id: str
+    encoded: list[bytes]
+
+
+class ObservationsStored(WorkerMessage):
+    succeeded: bool
 
 
 class PictureDrawn(WorkerMessage):
@@ -83,10 +99,55 @@ class _PendingEvent:
     published: bool = False
 
 
+class _ObservationQueue:
+    """Gathers them, so that the flash is written seldom. A batch is sent until it is stored."""
+
+    def __init__(self) -> None:
+        self.batch: StoreObservations | None = None
+        self.in_flight = False
+        self.crashes = 0
+        self.hurried = False
+        self._waiting: deque[bytes] = deque()
+        self._bytes = 0
+        self._due_at = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting or self.batch)
+
+    def add(self, encoded: bytes) -> bool:
+        if self._bytes + len(encoded) > MAX_OBSERVATION_BYTES:
+            return False
+        if not self:
+            self._due_at = time.monotonic() + GATHER_S
+        self._waiting.append(encoded)
+        self._bytes += len(encoded)
+        return True
+
+    def take_due(self) -> StoreObservations | None:
+        if self.in_flight or not self or not (self.hurried or time.monotonic() >= self._due_at):
+            return None
+        if self.batch is None:
+            encoded = [
+                self._waiting.popleft()
+                for _ in range(min(len(self._waiting), OBSERVATIONS_AT_ONCE))
+            ]
+            self._bytes -= sum(map(len, encoded))
+            self.batch, self.crashes = StoreObservations(uuid.uuid4().hex, encoded), 0
+        self.in_flight = True
+        return self.batch
+
+    def settle(self, *, stored: bool) -> None:
+        self.in_flight = False
+        if stored:
+            self.batch = None
+        else:
+            self._due_at, self.hurried = time.monotonic() + RETRY_DISK_S, False
+
+
 class EvidenceHandle(AuxiliaryHandle):
     role = "evidence"
-    to_worker = EvidenceSetup | StoreEvent | AttachPackets
-    from_worker = PictureDrawn | EventStored | DropCounts
+    to_worker = EvidenceSetup | StoreEvent | StoreObservations | AttachPackets
+    from_worker = PictureDrawn | EventStored | ObservationsStored | DropCounts
 
     def __init__(self, plan: Plan, state_dir: Path, services: WorkerServices) -> None:
         super().__init__("evidence", services)
@@ -98,17 +159,26 @@ class EvidenceHandle(AuxiliaryHandle):
         self._ready: list[_PendingEvent] = []
         self._in_flight: _PendingEvent | None = None
         self._copies: weakref.WeakSet[_FrameCopy] = weakref.WeakSet()
+        self._observations = _ObservationQueue()
+        self._started = time.time()
         self._dropped: Counter[str] = Counter()
         self._has_history = os.path.exists(state_dir / FOLDER)  # noqa: PTH110  (it never raises)
 
     @property
     def wanted(self) -> bool:
         """A history that is already there has to be kept within its limits."""
-        return bool(self._ready) or (self._has_history and self._config.evidence.history)
+        return bool(self._ready or self._observations) or (
+            self._has_history and self._config.evidence.history
+        )
 
     @property
     def caught_up(self) -> bool:
-        return not (self._ready or self._in_flight) or self.state is WorkerState.BROKEN
+        observed = self._observations and self._observations.hurried
+        return not (self._ready or self._in_flight or observed) or self.state is WorkerState.BROKEN
+
+    def observe(self, encoded: bytes) -> None:
+        if self._config.evidence.history and not self._observations.add(encoded):
+            self._count("observation_queue_full")
 
     def on_event(self, event: Event) -> None:
         settings, moment = self._config.evidence, _moment(event)
@@ -161,9 +231,12 @@ class EvidenceHandle(AuxiliaryHandle):
             copy = item.copy
             request = StoreEvent(item.event, item.moment, copy.still if copy else None)
             self.send(request, copy.descriptor if copy else None)
+        elif self.state is WorkerState.RUNNING and (batch := self._observations.take_due()):
+            self.send(batch)
 
     def wind_down(self) -> None:
         self._give_up_on_frames(float("inf"))
+        self._observations.hurried = True
 
     def drop_pictures(self) -> None:
         """Time is running out, and the events matter more than their pictures."""
@@ -215,7 +288,8 @@ class EvidenceHandle(AuxiliaryHandle):
 
     def _begin(self) -> None:
         self._send_begin(
-            EvidenceSetup(self._config, str(self._state_dir)), secrets_of(self._config)
+            EvidenceSetup(self._config, str(self._state_dir), self._started),
+            secrets_of(self._config),
         )
         for memory in self._packets.values():
             self._attach(memory)
@@ -227,6 +301,8 @@ class EvidenceHandle(AuxiliaryHandle):
                 item.published = True
             case EventStored(), _:
                 self._in_flight = None
+            case ObservationsStored(succeeded), _:
+                self._observations.settle(stored=succeeded)
             case DropCounts(counts), _:
                 for reason, count in counts.items():
                     self._count(reason, count)
@@ -243,6 +319,11 @@ class EvidenceHandle(AuxiliaryHandle):
                 self._ready.insert(0, item)
             else:
                 self._count("event_crashed")
+        if (queue := self._observations).in_flight:
+            queue.in_flight, queue.crashes = False, queue.crashes + 1
+            if queue.batch and queue.crashes >= TRIES:
+                self._count("observation_crashed", len(queue.batch.encoded))
+                queue.batch = None
         self._show_counts()
 
     def _count(self, reason: str, count: int = 1) -> None:

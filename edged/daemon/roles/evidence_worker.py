@@ -15,12 +15,15 @@ from edged.daemon.roles.evidence import (
     DropCounts,
     EventStored,
     EvidenceSetup,
+    ObservationsStored,
     PictureDrawn,
     StoreEvent,
+    StoreObservations,
 )
 from edged.daemon.roles.ingest import AttachPackets
 from edged.evidence.archive import Archive
 from edged.evidence.clips import Clips
+from edged.evidence.observation_log import ObservationLog
 from edged.evidence.picture import draw_alarm
 from edged.video.packet_ring import PacketRing
 
@@ -36,6 +39,8 @@ def run(session: WorkerSession, setup: EvidenceSetup) -> None:
             match session.next_message(worker.upkeep_at - time.monotonic()):
                 case StoreEvent() as request:
                     worker.take(request)
+                case StoreObservations(batch_id, encoded):
+                    session.send(ObservationsStored(worker.observations.add(batch_id, encoded)))
                 case AttachPackets(camera, fallback=True):
                     worker.clips.attach_fallback(camera, PacketRing(session.take_descriptor()))
                 case AttachPackets(camera):
@@ -51,6 +56,15 @@ class _EvidenceWorker:
         self._session = session
         self._config = setup.config
         self._archive = Archive(Path(setup.state_dir), setup.config, session.context)
+        self.observations = ObservationLog(
+            Path(setup.state_dir), setup.config, session.context, setup.started
+        )
+        self.observations.dropped, self.observations.removed = (
+            self._archive.dropped,
+            self._archive.removed,
+        )
+        if setup.config.evidence.history:
+            self.observations.prepare()
         self._worked = False
         self.clips = Clips(self._archive, setup.config, session.context)
         self.upkeep_at = time.monotonic() + BUSY_UPKEEP_S  # after the event that it was begun for
@@ -75,11 +89,14 @@ class _EvidenceWorker:
 
     def follow(self, config: Config) -> None:
         self.clips.follow(config)
+        self.observations.follow(config)
         self._config = self._archive.config = config
         self.upkeep_at = 0.0
 
     def do_upkeep(self) -> None:
-        busy = self._config.evidence.history and self.clips.cut_due() | self._archive.prune()
+        busy = self._config.evidence.history and (
+            self.clips.cut_due() | self._archive.prune() | self.observations.prune()
+        )
         if dropped := self._archive.dropped:
             self._session.send(DropCounts(dict(dropped)))
             dropped.clear()
@@ -91,3 +108,4 @@ class _EvidenceWorker:
     def close(self) -> None:
         self.clips.close()
         self._archive.close()
+        self.observations.close()

@@ -66,6 +66,8 @@ class StatusPublisher:
         cameras = self._cameras.values()
         node = {
             "node": status.get("node"),
+            "software_version": status.get("version"),
+            "config_hash": status.get("config_hash"),
             "healthy": status["healthy"],
             "problems": status.get("problems", []),
             "warnings": status.get("warnings", []),

@@ -8,6 +8,7 @@ from edged.config.models import MOTION_LABEL
 from edged.config.rules import AreaRule
 from edged.vision.boxes import as_boxes, iou
 from edged.vision.rules.evaluator import RuleContext, RuleEvaluator
+from edged.vision.rules.reasons import NOT_ENTERED, Cause
 from edged.vision.rules.scene import Scene, SceneFrame, Subject
 from edged.vision.tracks import Track
 
@@ -46,6 +47,8 @@ AreaStateT = TypeVar("AreaStateT", bound=AreaState)
 
 
 class AreaEvaluator(RuleEvaluator[AreaRuleT, AreaStateT]):
+    first_shortfall = NOT_ENTERED
+
     def __init__(self, rule: AreaRuleT, state: AreaStateT, context: RuleContext) -> None:
         from edged.vision.rules.geometry import Polygon  # reading a config needs no OpenCV
 
@@ -67,7 +70,22 @@ class AreaEvaluator(RuleEvaluator[AreaRuleT, AreaStateT]):
         ended = [visits.pop(key) for key in over]
         self.occupants = [visit for visit in visits.values() if self._counts(visit, frame)]
         self.state.count = len(self.occupants)
+        if self.context.notes:
+            for visit in ended:
+                self._note_visit(visit)
         return ended
+
+    def note_visits(self) -> None:
+        for visit in self.state.visits.values():
+            self._note_visit(visit)
+
+    def shortfall_of(self, visit: Visit) -> Cause | None:
+        """What a visit that has entered still lacks for an alarm."""
+        return None
+
+    def _note_visit(self, visit: Visit) -> None:
+        if visit.entered:
+            self.note_shortfall(visit.track.key, self.shortfall_of(visit))
 
     def _observe(self, subject: Subject, frame: SceneFrame) -> None:
         depth = self._polygon.depth(subject.feet if self._anchor == "feet" else subject.centre)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,9 +11,17 @@ from edged.config.rules import Location, Rule
 from edged.core.frame import ArmCommand
 from edged.vision.rules.evaluator import Refinements, RuleContext, RuleEvaluator, Trigger
 from edged.vision.rules.object import ObjectRule
-from edged.vision.rules.scene import Scene, SceneFrame
-from edged.vision.rules.schedule import Timetable, rule_is_armed
-from edged.vision.tracks import Tracks
+from edged.vision.rules.reasons import (
+    COUNTS_ONLY,
+    DISARMED,
+    OFF_SCHEDULE,
+    Cause,
+    RuleNotes,
+    cause_of,
+)
+from edged.vision.rules.scene import Scene
+from edged.vision.rules.schedule import Timetable, order_holds, rule_is_armed
+from edged.vision.tracks import Track, Tracks
 
 DEFAULT_RULE = ObjectRule(name="object")
 CUT_SECONDS = 5.0  # a longer gap between frames is a cut stream...
@@ -66,6 +74,10 @@ class RuleEngine:
     ) -> None:
         self._memory = _EngineState()
         self._entries: list[_ActiveRule] = []
+        self.notes: dict[str, RuleNotes] | None = None
+        """By rule. Before `configure`, set it to a dict to have notes taken."""
+        self.armed = True
+        """Whether any rule could raise an alarm at the last frame that had tracks."""
         self.configure(rules, timezone, fps, refinements or {}, location)
 
     def configure(
@@ -81,6 +93,8 @@ class RuleEngine:
         self._timezone, self._refinements, self._location = timezone, refinements, location
         self._longest_gap = max(CUT_SECONDS, CUT_FRAMES / fps)
         self.has_schedule = any(rule.schedule for rule in rules)
+        if self.notes is not None:
+            self.notes = {r.name: self.notes.get(r.name) or RuleNotes() for r in self._rules}
         self._match_records()
 
     def update(
@@ -97,13 +111,33 @@ class RuleEngine:
             entries = self._entries
         else:
             entries = [entry for entry in self._entries if entry.evaluator.has_timers]
-        if tracks.view == "steady":
-            return [alarm for entry in entries for alarm in _apply(entry, frame, wall_time, order)]
         alarms: list[Alarm] = []
-        for entry in sorted(entries, key=lambda entry: entry.rule.shape is not None):
-            seen_as = frame.unplaced() if entry.rule.shape else frame
-            alarms += _apply(entry, seen_as, wall_time, order)
+        steady, self.armed = tracks.view == "steady", False
+        for entry in entries if steady else sorted(entries, key=lambda e: e.rule.shape is not None):
+            off = _why_off(entry, order, wall_time)
+            self.armed = self.armed or not off
+            if notes := entry.evaluator.context.notes:
+                notes.off = off
+            seen_as = frame if steady or not entry.rule.shape else frame.unplaced()
+            for trigger in entry.evaluator.update(seen_as, not off):
+                if _has_cooled(entry, trigger, memory.scene.stream_time):
+                    alarms.append(_describe(entry, trigger, memory.scene))
         return alarms
+
+    def explain(self, track: Track) -> dict[str, Cause]:
+        """For each rule that it came near, why it would have raised no alarm."""
+        causes = {}
+        for rule, _, evaluator, _ in self._entries:
+            if (notes := evaluator.context.notes) and track.key in notes.approaches:
+                evaluator.note_visits()
+                wrong_label = evaluator.filter.wrong_label(track)
+                approach = notes.approaches[track.key]
+                causes[rule.name] = cause_of(approach, wrong_label, confirmed=track.id is not None)
+        return causes
+
+    def drop_notes(self, key: int) -> None:
+        for notes in (self.notes or {}).values():
+            notes.approaches.pop(key, None)
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
@@ -168,7 +202,8 @@ class RuleEngine:
         record = self._memory.records[rule.name]
         schedule = rule.schedule
         timetable = Timetable(schedule, self._timezone, self._location) if schedule else None
-        evaluator = rule.evaluator()(rule, record.state, RuleContext(plane, self._refinements))
+        context = RuleContext(plane, self._refinements, (self.notes or {}).get(rule.name))
+        evaluator = rule.evaluator()(rule, record.state, context)
         return _ActiveRule(rule, record, evaluator, timetable)
 
     def _states(self, reading: str) -> dict[str, Any]:
@@ -182,25 +217,33 @@ def _shape(rule: Rule) -> str:
     return repr((rule.kind, rule.anchor, rule.outline or None))
 
 
-def _apply(
-    entry: _ActiveRule, frame: SceneFrame, wall_time: float, order: ArmCommand | None
-) -> Iterator[Alarm]:
-    rule, record, evaluator, timetable = entry
-    now = frame.scene.stream_time
-    armed = rule.alarm and rule_is_armed(order, timetable, wall_time)
-    for trigger in evaluator.update(frame, armed):
-        if record.last_alarm is None or not 0 <= now - record.last_alarm < rule.cooldown:
-            record.last_alarm = now
-            yield _describe(rule, trigger, evaluator.filter.label_of(trigger.track), frame.scene)
+def _why_off(entry: _ActiveRule, order: ArmCommand | None, wall_time: float) -> Cause | None:
+    timetable = entry.timetable
+    if not entry.rule.alarm:
+        return COUNTS_ONLY
+    if rule_is_armed(order, timetable, wall_time):
+        return None
+    ordered = order and (timetable is None or order_holds(order, timetable, wall_time))
+    return DISARMED if ordered else OFF_SCHEDULE
 
 
-def _describe(rule: Rule, trigger: Trigger, label: str, scene: Scene) -> Alarm:
-    track = trigger.track
+def _has_cooled(entry: _ActiveRule, trigger: Trigger, now: float) -> bool:
+    record, notes = entry.record, entry.evaluator.context.notes
+    if record.last_alarm is None or not 0 <= now - record.last_alarm < entry.rule.cooldown:
+        record.last_alarm = now
+        return True
+    if notes and (approach := notes.approaches.get(trigger.track.key)):
+        approach.cooled = True
+    return False
+
+
+def _describe(entry: _ActiveRule, trigger: Trigger, scene: Scene) -> Alarm:
+    rule, track = entry.rule, trigger.track
     fields = {
         "rule": rule.name,
         **trigger.details,
         "track_id": track.id,
-        "label": label,
+        "label": entry.evaluator.filter.label_of(track),
         "score": round(float(track.score), 3),
         "box": [round(edge, 4) for edge in scene.fractions(track)],
         "attributes": {

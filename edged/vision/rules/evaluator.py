@@ -4,12 +4,20 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from edged.config.models import MOTION_LABEL
 from edged.config.rules import Rule
+from edged.vision.rules.reasons import (
+    NEVER_CONFIRMED,
+    NEVER_MOVED,
+    NEVER_STOPPED,
+    Approach,
+    Cause,
+    RuleNotes,
+)
 from edged.vision.rules.scene import Scene, SceneFrame, Subject
-from edged.vision.tracking.kinds import PERSON
+from edged.vision.tracking.kinds import PERSON, TWO_WHEELER, kind_of
 from edged.vision.tracks import Track
 
 RuleT = TypeVar("RuleT", bound=Rule)
@@ -29,8 +37,8 @@ class FilterResult(Enum):
 
 
 class TrackFilter:
-    def __init__(self, rule: Rule) -> None:
-        self._rule = rule
+    def __init__(self, rule: Rule, notes: RuleNotes | None = None) -> None:
+        self._rule, self._notes = rule, notes
         blobs = [MOTION_LABEL] if rule.on_motion else []
         self._labels = {*blobs, *rule.wanted_labels} if rule.wanted_labels else None
         self._attributes = {
@@ -39,6 +47,15 @@ class TrackFilter:
 
     def wants(self, track: Track) -> bool:
         return self._labels is None or self.label_of(track) in self._labels
+
+    def may_want(self, label: str) -> bool:
+        """Whether any track with this label could be wanted, a rider included."""
+        labels = self._labels
+        return (
+            labels is None
+            or label in labels
+            or (PERSON in labels and kind_of(label) == TWO_WHEELER)
+        )
 
     def label_of(self, track: Track) -> str:
         """A rider is a person to a rule that asks for people, and not for what they ride."""
@@ -51,6 +68,33 @@ class TrackFilter:
 
     def judge(self, track: Track, scene: Scene, waited: float) -> FilterResult:
         """`waited` is how many seconds the alarm has been held back so far."""
+        result = self._judge(track, scene, waited)
+        if self._notes and (approach := self._notes.approaches.get(track.key)):
+            approach.refusal = None if result is FilterResult.PASS else self._refusal(track, scene)
+        return result
+
+    def wrong_label(self, track: Track) -> Cause | None:
+        if self.wants(track):
+            return None
+        return Cause(
+            "label", f"its label is {track.label}, not {' or '.join(self._rule.wanted_labels)}"
+        )
+
+    def _refusal(self, track: Track, scene: Scene) -> Cause:
+        least = self._rule.min_score
+        if track.id is None or not self.wants(track):
+            return self.wrong_label(track) or NEVER_CONFIRMED
+        if track.score < least:
+            return Cause("score", f"its score was {track.score:.2f}, below {least:g}")
+        if not self.moves_as_wanted(track):
+            return NEVER_MOVED if self._rule.moving else NEVER_STOPPED
+        left, top, right, bottom = scene.fractions(track)
+        if not self._fits(left, top, right, bottom):
+            return Cause("size", f"its size was {right - left:.2f} wide by {bottom - top:.2f} high")
+        found = ", ".join(attribute.label for attribute in track.attributes.values())
+        return Cause("attribute", f"its attribute was {found or 'not known'}")
+
+    def _judge(self, track: Track, scene: Scene, waited: float) -> FilterResult:
         if track.id is None:
             return FilterResult.WAIT
         if not self.wants(track):
@@ -109,6 +153,7 @@ class RuleContext(NamedTuple):
     plane: tuple[int, int]
     """The size in pixels that the scene's points refer to."""
     refinements: Refinements
+    notes: RuleNotes | None = None
 
 
 class RuleEvaluator(ABC, Generic[RuleT, StateT]):
@@ -116,10 +161,12 @@ class RuleEvaluator(ABC, Generic[RuleT, StateT]):
 
     state_type: type[StateT]
     """A `msgspec.Struct` with a default for each field."""
+    first_shortfall: ClassVar[Cause | None] = None
+    """What a track that has only come near still lacks."""
 
     def __init__(self, rule: RuleT, state: StateT, context: RuleContext) -> None:
         self.rule, self.state, self.context = rule, state, context
-        self.filter = TrackFilter(rule)
+        self.filter = TrackFilter(rule, context.notes)
 
     @property
     def has_timers(self) -> bool:
@@ -135,7 +182,28 @@ class RuleEvaluator(ABC, Generic[RuleT, StateT]):
     def update(self, frame: SceneFrame, armed: bool) -> Iterator[Trigger]:
         """Follow one frame, armed or not, and give its alarms if armed."""
 
+    def note_visits(self) -> None:
+        """Bring the notes up to date, before they are read."""
+
     def note_distance(self, subject: Subject, distance: float) -> None:
-        if distance < NEAR * subject.height and not subject.near_rule:
+        if distance < NEAR * subject.height:
             track = subject.track
-            subject.near_rule = track.moved if track.unnamed else self.filter.wants(track)
+            if not subject.near_rule:
+                subject.near_rule = track.moved if track.unnamed else self.filter.wants(track)
+            self.note_approach(track.key)
+
+    def note_approach(self, key: int) -> None:
+        if notes := self.context.notes:
+            approach = notes.approaches.get(key)
+            if approach is None:
+                approach = notes.approaches[key] = Approach(self.first_shortfall)
+            if notes.off:
+                approach.off = notes.off
+            else:
+                approach.armed = True
+
+    def note_shortfall(self, key: int, shortfall: Cause | None) -> None:
+        """Once a track has done what the rule looks for, that stands."""
+        notes = self.context.notes
+        if notes and (approach := notes.approaches.get(key)) and approach.shortfall:
+            approach.shortfall = shortfall

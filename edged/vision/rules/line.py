@@ -10,6 +10,7 @@ from edged.config.problems import ConfigProblem
 from edged.config.rules import FormField, Rule, RuleDisplay
 from edged.config.values import Fraction, Polyline
 from edged.vision.rules.evaluator import FilterResult, RuleContext, RuleEvaluator, Trigger
+from edged.vision.rules.reasons import NOT_CROSSED, Cause
 from edged.vision.rules.scene import Point, SceneFrame, Subject
 from edged.vision.tracks import Box
 
@@ -39,6 +40,7 @@ class LineRule(Rule, frozen=True, kw_only=True, tag="line"):
     shape = "line"
     directions = ("in", "out")
     reading = "counts"
+    coarsest_step = math.inf
     display = RuleDisplay(
         title="Line",
         about="An alarm each time an object crosses it.",
@@ -93,6 +95,7 @@ class LineState(msgspec.Struct):
 
 class LineEvaluator(RuleEvaluator[LineRule, LineState]):
     state_type = LineState
+    first_shortfall = NOT_CROSSED
 
     def __init__(self, rule: LineRule, state: LineState, context: RuleContext) -> None:
         super().__init__(rule, state, context)
@@ -117,6 +120,11 @@ class LineEvaluator(RuleEvaluator[LineRule, LineState]):
         held = self.state.held.setdefault(subject.track.key, [])
         held.append(Crossing(direction, now))
         del held[:-MAX_HELD]
+        wrong_way = Cause("direction", f"crossed in the other direction, {direction}")
+        self.note_approach(subject.track.key)
+        self.note_shortfall(
+            subject.track.key, None if self.rule.direction in (direction, "both") else wrong_way
+        )
 
     def _release(
         self, subject: Subject, frame: SceneFrame, armed: bool, final: bool
@@ -129,6 +137,8 @@ class LineEvaluator(RuleEvaluator[LineRule, LineState]):
             result = self.filter.judge(track, frame.scene, waited)
             if result is FilterResult.PASS:
                 counts[crossing.direction] += 1
+                if notes := self.context.notes:
+                    notes.crossings[self.filter.label_of(track), crossing.direction] += 1
                 if armed and self.rule.direction in (crossing.direction, "both"):
                     yield Trigger(track, {"direction": crossing.direction, "counts": dict(counts)})
             elif not final and (result is FilterResult.WAIT or waited < SECOND_CHANCE):

@@ -10,6 +10,7 @@ from edged.config.rules import AreaRule, FormField, Moving, RuleDisplay
 from edged.config.values import Seconds
 from edged.vision.rules.area import AreaEvaluator, AreaState, Visit, is_present
 from edged.vision.rules.evaluator import RuleContext, Trigger
+from edged.vision.rules.reasons import Cause
 from edged.vision.rules.scene import SceneFrame
 
 
@@ -19,6 +20,7 @@ class LoiterRule(AreaRule, frozen=True, kw_only=True, tag="loiter"):
     moving: Moving = "any"
 
     per_label = "seconds"
+    coarsest_step = math.inf
     display = RuleDisplay(
         title="Loiter",
         about="An alarm when an object stays too long.",
@@ -36,6 +38,10 @@ class LoiterRule(AreaRule, frozen=True, kw_only=True, tag="loiter"):
         seconds = event.get("seconds")
         stay = f" for {seconds:.0f} s" if isinstance(seconds, int | float) else ""
         return f"{subject} loitered at {event.get('rule')}{stay}"
+
+    @property
+    def shortest_stay(self) -> float:
+        return min(self.seconds.values()) if isinstance(self.seconds, dict) else self.seconds
 
     def check(self) -> None:
         if (limits := self.by_label) is None:
@@ -84,6 +90,16 @@ class LoiterEvaluator(AreaEvaluator[LoiterRule, AreaState]):
                 visit.announced = True
                 yield Trigger(visit.track, {"seconds": stayed})
 
+    def shortfall_of(self, visit: Visit) -> Cause | None:
+        limit, stayed = self._limit(visit), visit.seconds
+        if self.rule.moving is False:
+            stayed = min(stayed, visit.track.still)
+        return (
+            None if stayed >= limit else Cause("too_short", f"stayed {int(stayed)} s of {limit:g}")
+        )
+
     def _is_due(self, visit: Visit, stayed: float) -> bool:
-        limit = self._limits.get(self.filter.label_of(visit.track), self._other_limit)
-        return visit.entered and not visit.announced and stayed >= limit
+        return visit.entered and not visit.announced and stayed >= self._limit(visit)
+
+    def _limit(self, visit: Visit) -> float:
+        return self._limits.get(self.filter.label_of(visit.track), self._other_limit)

@@ -1,5 +1,6 @@
 """The `object` rule: one alarm for each track, wherever it appears."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,6 +26,7 @@ class ObjectRule(Rule, frozen=True, kw_only=True, tag="object"):
     attribute_wait: Seconds = 5.0
     """Longer than the other rules': an object is first seen far off, too small to classify."""
 
+    coarsest_step = math.inf
     display = RuleDisplay(
         title="Anywhere",
         about="An alarm for each object, wherever it appears.",
@@ -69,6 +71,8 @@ class ObjectEvaluator(RuleEvaluator[ObjectRule, ObjectState]):
         return [waiting.stream_time for waiting in self._waiting.values()]
 
     def update(self, frame: SceneFrame, armed: bool) -> Iterator[Trigger]:
+        for subject in frame.seen:
+            self.note_approach(subject.track.key)
         for key, subject in frame.ended.items():
             if key in self._waiting or (armed and self._was_waiting(subject, frame)):
                 yield self._announce(subject.track, frame.scene, 0.0)

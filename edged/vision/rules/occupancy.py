@@ -7,8 +7,9 @@ from msgspec import Meta
 
 from edged.config.rules import AreaRule, FormField, Moving, RuleDisplay
 from edged.config.values import Seconds
-from edged.vision.rules.area import AreaEvaluator, AreaState, is_present
+from edged.vision.rules.area import AreaEvaluator, AreaState, Visit, is_present
 from edged.vision.rules.evaluator import Trigger
+from edged.vision.rules.reasons import Cause
 from edged.vision.rules.scene import SceneFrame
 
 
@@ -18,6 +19,7 @@ class OccupancyRule(AreaRule, frozen=True, kw_only=True, tag="occupancy"):
     """How long the count must stay above the limit."""
     moving: Moving = "any"
 
+    coarsest_step = 0.3
     display = RuleDisplay(
         title="Occupancy",
         about="An alarm when too many are inside.",
@@ -48,6 +50,14 @@ class OccupancyEvaluator(AreaEvaluator[OccupancyRule, OccupancyState]):
     @property
     def has_timers(self) -> bool:
         return super().has_timers or self.state.announced
+
+    def shortfall_of(self, visit: Visit) -> Cause | None:
+        rule = self.rule
+        if not visit.admitted:
+            return None  # the filter says why
+        return Cause(
+            "occupancy", f"it did not take the count above {rule.limit} for {rule.seconds:g} s"
+        )
 
     def update(self, frame: SceneFrame, armed: bool) -> Iterator[Trigger]:
         self.follow(frame)

@@ -121,16 +121,16 @@ class Scene(msgspec.Struct):
     def _observe(self, subject: Subject, box: Box) -> None:
         width, height = self.plane
         across, down = width / self.size[0], height / self.size[1]
-        if any(self.sway):
+        if self.sway != (0.0, 0.0):
             box = self._steadied(box)
         left, right = float(box[0]) * across, float(box[2]) * across
         top, bottom = float(box[1]) * down, float(box[3]) * down
-        x = min(max((left + right) / 2, INSET), width - INSET)
+        x = _within((left + right) / 2, width)
         subject.box = left, top, right, bottom
-        subject.height = max(bottom - top, 1.0)
+        subject.height = bottom - top if bottom - top > 1 else 1.0
         self._follow_height(subject)
-        subject.feet = x, min(max(bottom, INSET), height - INSET)
-        subject.centre = x, min(max((top + bottom) / 2, INSET), height - INSET)
+        subject.feet = x, _within(bottom, height)
+        subject.centre = x, _within((top + bottom) / 2, height)
         subject.seen_at, subject.before_cut, subject.near_rule = self.now, False, False
 
     def _steadied(self, box: Box) -> Box:
@@ -206,6 +206,11 @@ class StreamGap(msgspec.Struct):
         if not walks or min(walks)[0] > WALKING_PACE * self.seconds:
             return None
         return self.before.pop(min(walks)[1]).key
+
+
+def _within(place: float, side: int) -> float:
+    """Several times as fast as `min` and `max`, and called for every track in every frame."""
+    return INSET if place < INSET else place if place < side - INSET else side - INSET
 
 
 def _may_stay(track: Track, seconds: float, size: tuple[int, int]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from edged.config.rules import AreaRule, FormField, RuleDisplay
 from edged.vision.rules.area import AreaEvaluator, AreaState, Visit
 from edged.vision.rules.evaluator import Trigger
+from edged.vision.rules.reasons import Cause
 from edged.vision.rules.scene import SceneFrame
 
 
@@ -14,6 +15,7 @@ class ZoneRule(AreaRule, frozen=True, kw_only=True, tag="zone"):
     direction: Literal["in", "out", "both"] = "both"
 
     directions = ("in", "out")
+    coarsest_step = math.inf
     display = RuleDisplay(
         title="Zone",
         about="An alarm when an object enters or leaves.",
@@ -52,6 +54,10 @@ class ZoneEvaluator(AreaEvaluator[ZoneRule, AreaState]):
         for visit in self.state.visits.values():
             if not (visit.track.lost or visit.before_cut):
                 yield from self._enter(visit, frame, waited=frame.waited(visit.since))
+
+    def shortfall_of(self, visit: Visit) -> Cause | None:
+        awaited = self.rule.direction == "out" and visit.left_at is None and not visit.orphaned
+        return Cause("direction", "has not left the zone") if awaited else None
 
     def _enter(self, visit: Visit, frame: SceneFrame, waited: float) -> Iterator[Trigger]:
         due = visit.entered and not visit.announced

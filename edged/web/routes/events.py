@@ -9,10 +9,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
 from aiohttp import web
 
-from edged.evidence.history import FILTERED_COLUMNS, LARGEST_POSITION, HistoryEntry, HistoryFilter
-from edged.web.replies import RefusalError, reply, takes, whole_number
+from edged.evidence import marks
+from edged.evidence.history import (
+    FILTERED_COLUMNS,
+    LARGEST_POSITION,
+    HistoryEntry,
+    HistoryFilter,
+    Verdict,
+)
+from edged.web.replies import RefusalError, read_body, reply, takes, whole_number
 from edged.web.site import SITE
 
 routes = web.RouteTableDef()
@@ -29,7 +37,7 @@ async def newest(request: web.Request) -> web.Response:
     limit = whole_number(request, "limit", 50, PAGE_SIZES)
     before = whole_number(request, "before", LARGEST_POSITION, POSITIONS)
     search = request.app[SITE].history.newest
-    entries = await asyncio.to_thread(search, _filter(request), before=before, limit=limit + 1)
+    entries = await asyncio.to_thread(search, read_filter(request), before=before, limit=limit + 1)
     return reply({"events": list(map(_describe, entries[:limit])), "more": len(entries) > limit})
 
 
@@ -38,7 +46,7 @@ async def newest(request: web.Request) -> web.Response:
 async def counts(request: web.Request) -> web.Response:
     offset = whole_number(request, "utc_offset", 0, UTC_OFFSETS)
     count = request.app[SITE].history.counts_per_hour
-    hours = await asyncio.to_thread(count, _filter(request), offset)
+    hours = await asyncio.to_thread(count, read_filter(request), offset)
     return reply({"hours": [{"start": start, "count": hours[start]} for start in hours]})
 
 
@@ -50,6 +58,29 @@ async def choices(request: web.Request) -> web.Response:
 @routes.get("/api/events/{id}")
 async def one(request: web.Request) -> web.Response:
     return reply(_describe(await _entry(request)))
+
+
+class Marks(msgspec.Struct, forbid_unknown_fields=True):
+    verdict: Verdict | msgspec.UnsetType | None = msgspec.UNSET
+    kept: bool | None = None
+
+
+@routes.patch("/api/events/{id}")
+async def mark(request: web.Request) -> web.Response:
+    link, wanted = request.app[SITE].link, await read_body(request, Marks)
+    event_id = (await _entry(request)).event["id"]
+    if wanted.kept is not None:
+        limit = link.config.evidence.max_mb
+        await asyncio.to_thread(marks.set_kept, link.state_dir, event_id, limit, kept=wanted.kept)
+    if wanted.verdict is not msgspec.UNSET:
+        await asyncio.to_thread(marks.set_verdict, link.state_dir, event_id, wanted.verdict)
+    return reply(_describe(await _entry(request)))
+
+
+@routes.delete("/api/events/{id}")
+async def delete(request: web.Request) -> web.Response:
+    state_dir, entry = request.app[SITE].link.state_dir, await _entry(request)
+    return reply({"clip_stays": await asyncio.to_thread(marks.delete_alarm, state_dir, entry)})
 
 
 @routes.get("/api/events/{id}/picture")
@@ -84,10 +115,14 @@ def _describe(entry: HistoryEntry) -> dict[str, Any]:
         "clip": entry.clip and f"{address}/clip",
         "clip_offset": entry.clip_offset,
         "clip_pending": entry.clip_pending,
+        "verdict": entry.verdict,
+        "kept": entry.kept,
+        "picture_gone": entry.picture_gone,
+        "clip_gone": entry.clip_gone,
     }
 
 
-def _filter(request: web.Request) -> HistoryFilter:
+def read_filter(request: web.Request) -> HistoryFilter:
     if len(request.query) > MAX_FILTER_VALUES:
         raise RefusalError(400, f"a filter can have at most {MAX_FILTER_VALUES} values")
     cameras, rules, labels, types = (request.query.getall(key, []) for key in FILTERED_COLUMNS)
