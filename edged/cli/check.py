@@ -13,12 +13,14 @@ from edged.cli import options
 from edged.cli.tables import print_table
 from edged.config.foreign_code import HOW_TO_CHECK
 from edged.config.json_schema import json_schema
+from edged.config.load import LoadedConfig
 from edged.core.graph import GraphNode
 from edged.core.units import MB
 from edged.daemon.budget import Budget, available_bytes
 from edged.daemon.control import ask
 from edged.daemon.plan import Plan, make_plan
 from edged.tools.model_check import check_models, check_options
+from edged.web.port import TlsFiles
 
 Outline = dict[str, list[dict[str, Any]]]
 
@@ -32,11 +34,7 @@ def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
     unchecked = check_models(loaded.config)  # first: a model's fault may look like a wrong label
     unchecked += check_options(loaded)
     plan = make_plan(loaded)
-    for name, destination in plan.config.notify.items():
-        from edged.outputs.notify.destination import url_problem
-
-        if problem := url_problem(destination.url):
-            raise loaded.error(["notify", name, "url"], problem)
+    _check_outputs(loaded)
     if not any(code.keys[-1] == "stage" for code in left_out):  # or it is not the config's graph
         print_table(("node", "processes", "on failure", "takes"), _graph_rows(plan))
         click.echo()
@@ -53,6 +51,8 @@ def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
             click.echo(f"Warning: camera {name}: there is no file {camera.source}", err=True)
         if camera.privacy and (camera.clips or camera.clip_source):
             unchecked.append(f"camera {name} has privacy zones, so it records no clips")
+    if not plan.config.cameras:
+        unchecked.append("there are no cameras yet; `edged run` serves a page for adding them")
     for warning in unchecked:
         click.echo(f"Warning: {warning}", err=True)
     for code in left_out:
@@ -60,6 +60,16 @@ def command(config: Path, model_dir: Path | None, detector: str | None) -> None:
     click.echo(
         f"The rest of {config} is valid. {HOW_TO_CHECK}" if left_out else f"{config} is valid."
     )
+
+
+def _check_outputs(loaded: LoadedConfig) -> None:
+    if loaded.config.web and loaded.config.web.tls:
+        TlsFiles(loaded.config.web.tls)
+    for name, destination in loaded.config.notify.items():
+        from edged.outputs.notify.destination import url_problem
+
+        if problem := url_problem(destination.url):
+            raise loaded.error(["notify", name, "url"], problem)
 
 
 def _graph_rows(plan: Plan) -> list[tuple[object, ...]]:

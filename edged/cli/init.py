@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shlex
 import socket
+import ssl
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,13 +26,13 @@ from edged.core.errors import EdgedError, SourceError
 from edged.core.whole_file import write_whole
 from edged.tools import discovery
 from edged.tools.discovery import Address, FoundCamera, discover, read_address, read_broker
-from edged.tools.first_config import WEB_PASSWORD, WEB_PORT, FirstConfig
+from edged.tools.first_config import WEB_CERT, WEB_PASSWORD, WEB_PORT, FirstConfig
 from edged.tools.service_unit import own_command
 from edged.video.connection import LoginError
 
 
 @click.command("init")
-@click.argument("addresses", metavar="ADDRESS...", nargs=-1, required=True)
+@click.argument("addresses", metavar="[ADDRESS]...", nargs=-1)
 @click.option(
     "--notify",
     metavar="URL",
@@ -38,7 +40,9 @@ from edged.video.connection import LoginError
     help="Send messages to this Apprise URL, such as ntfys://ntfy.sh/TOPIC. May be repeated.",
 )
 @click.option("--broker", metavar="[USER[:PASSWORD]@]HOST[:PORT]", help="Send alarms over MQTT.")
-@click.option("--lan", is_flag=True, help="Open the web page to the network, with a new password.")
+@click.option(
+    "--lan", is_flag=True, help="Open the web page to the network, with HTTPS and a password."
+)
 @click.option(
     "--make",
     type=click.Choice(discovery.NAMES, case_sensitive=False),
@@ -66,7 +70,8 @@ def command(
     """Find the streams of the cameras at these addresses, and write a config.
 
     An ADDRESS is [NAME=][USER[:PASSWORD]@]HOST[:PORT], or a whole URL. A password that is left
-    out is asked for, which keeps it out of the shell's history.
+    out is asked for, which keeps it out of the shell's history. With no ADDRESS, add the cameras
+    on the web page.
 
     \b
         edged init drive=admin@192.0.2.10 porch=admin@192.0.2.11 --broker 192.0.2.2
@@ -80,7 +85,7 @@ def command(
     for path in (output, secrets_folder(output)):
         if os.path.lexists(path) and not force:
             raise EdgedError(f"{path} exists. Choose another --output, or replace it with --force.")
-    draft = FirstConfig(_find_all(cameras, make), mqtt, destinations, lan=lan)
+    draft = FirstConfig(_find_all(cameras, make), mqtt, destinations, lan=lan, path=output)
     _write(draft, output)
     if mqtt and not mqtt.takes_commands:
         click.echo(f"broker: {NO_COMMANDS}")
@@ -188,7 +193,7 @@ def _write(draft: FirstConfig, output: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         for name, secret in draft.secrets.items():
             write_whole(folder / name, f"{secret}\n", 0o600)
-    write_whole(output, draft.text(output), 0o644)
+    write_whole(output, draft.text(), 0o644)
 
 
 def _next_steps(draft: FirstConfig, output: Path, *, has_outputs: bool) -> Iterator[str]:
@@ -198,7 +203,10 @@ def _next_steps(draft: FirstConfig, output: Path, *, has_outputs: bool) -> Itera
         yield f"    edged test-alarm {config}"
     yield f"    edged run {config}"
     if WEB_PASSWORD in draft.secrets:
-        yield f"\nThen draw your rules at http://{socket.gethostname()}:{WEB_PORT}"
+        yield f"\nThen draw your rules at https://{socket.gethostname()}:{WEB_PORT}"
+        digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(draft.secrets[WEB_CERT])).digest()
+        yield "The browser will warn of its certificate once. Check that the SHA-256 begins with"
+        yield f"    {digest[:12].hex(':').upper()}"
         yield f"Its password is in {folder / WEB_PASSWORD}"
     else:
         yield f"\nThen draw your rules at http://127.0.0.1:{WEB_PORT}, by the link that it prints."

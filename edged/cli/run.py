@@ -33,10 +33,20 @@ def command(
     """
     load_targets = loader(targets, model_dir, detector)
 
+    needs_page: bool | None = None
+
     def load() -> LoadedConfig:
+        nonlocal needs_page
         loaded = load_targets()
-        if no_web:
+        if needs_page is None:
+            needs_page = not (loaded.path and loaded.config.cameras)
+        if no_web or (not loaded.config.web and ("web",) in loaded.lines):
+            loaded.require_cameras()
             return loaded.replace(web=None)
-        return loaded if loaded.path else loaded.replace(web=Web(port=ANY_PORT))
+        return (
+            loaded.replace(web=Web(port=ANY_PORT))
+            if needs_page and not loaded.config.web
+            else loaded
+        )
 
     run_daemon(load, state_dir or default_state_dir())

@@ -38,7 +38,7 @@ def command(config: Path, camera: str | None, actions: bool) -> None:
         raise loaded.error([], "alarms go only to the terminal", f"Add {sections}.")
     if camera is not None and camera not in cameras:
         raise click.BadParameter(f"the cameras are {', '.join(cameras)}", param_hint="--camera")
-    event, picture = make_test_alarm(node, camera or next(iter(cameras)))
+    event, picture = make_test_alarm(node, camera or next(iter(cameras), "test"))
     click.echo(f"Test alarm {event['id']}, from camera {event['camera']} of {node}")
     arrived = [_tell(each.title, each.test(event, picture)) for each in configured]
     arrived += [_tell(f"the action {name}", _try_action(name, loaded.config)) for name in switched]

@@ -22,7 +22,7 @@ from edged.config.outputs import DeadMansSwitch, Mqtt, Notify, Tls, Webhook
 from edged.config.problems import ConfigProblem, Keys, shown, suggest
 from edged.config.schema import Evidence, Sightings, Web
 from edged.config.sources import absolute_path, read_source
-from edged.config.variables import expand
+from edged.config.variables import as_credential, expand
 
 Schema = TypeVar("Schema", bound=msgspec.Struct)
 
@@ -299,7 +299,7 @@ def read_leaf(node: YamlScalar, kind: types.Type, unit: str | None, folder: Path
     text = expand(node.text)
     try:
         value = _parsed(text, kind, unit)
-        return absolute_path(value, folder) if unit == "path" else value
+        return as_credential(absolute_path(value, folder)) if unit == "path" else value
     except ConfigProblem as problem:
         if text != node.text:  # A variable may hold a secret, even in the wrong place.
             variable = shown(node.text, "the variable")

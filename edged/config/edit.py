@@ -1,34 +1,27 @@
-"""Saving one camera's rules and masks into the config file, as a careful person would."""
+"""What the page's editor draws: one camera's rules, masks and privacy zones."""
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
-import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 from msgspec.structs import replace
 
 from edged.config.camera import Camera
 from edged.config.document import YamlList
-from edged.config.load import LoadedConfig, load_bytes, load_config, load_text
+from edged.config.load import load_text
 from edged.config.problems import ConfigProblem, Keys
+from edged.config.saving import ChangedMeanwhileError, Check, ConfigFile
 from edged.config.schema import Config
-from edged.config.text import MAX_FILE_BYTES, as_typed, plain_text, read_bytes, readings_of_tabs
-from edged.config.variables import secrets_beside
+from edged.config.text import MAX_FILE_BYTES
 from edged.config.yaml_editor import YamlEditor
 from edged.config.yaml_writer import to_yaml
-from edged.core.errors import ConfigError, EdgedError
-from edged.core.whole_file import open_whole
+from edged.core.errors import ConfigError
 
-
-class ChangedMeanwhileError(EdgedError):
-    """The file is no longer the one that the drawing was read from."""
+LISTS = "rules", "masks", "privacy"
 
 
 class CameraEdit(msgspec.Struct, forbid_unknown_fields=True):
@@ -36,16 +29,22 @@ class CameraEdit(msgspec.Struct, forbid_unknown_fields=True):
     """With the keys of the config. Those that have their default may be left out."""
     masks: list[Any]
     revision: str = ""
+    privacy: list[Any] | None = None
+    """Left out, the zones stay as they are."""
+    origins: dict[str, list[int | None]] = {}
+    """By list: the index that each item had when it was read, or None for a new one."""
 
 
 def drawing_of(camera: Camera) -> CameraEdit:
-    masks = [[list(point) for point in mask] for mask in camera.masks]
-    return CameraEdit([_without_defaults(rule) for rule in camera.rules], masks)
+    masks, privacy = (
+        [[list(point) for point in each] for each in polygons]
+        for polygons in (camera.masks, camera.privacy)
+    )
+    return CameraEdit([without_defaults(rule) for rule in camera.rules], masks, privacy=privacy)
 
 
 def read_drawing(path: Path, camera: str) -> CameraEdit:
-    revision, loaded = _read(path, camera)
-    return replace(drawing_of(loaded.config.cameras[camera]), revision=revision)
+    return _drawing_in(ConfigFile(path), camera)
 
 
 def drawing_as_yaml(drawing: CameraEdit) -> str:
@@ -53,60 +52,61 @@ def drawing_as_yaml(drawing: CameraEdit) -> str:
     drawing = drawing_of(_as_camera(drawing, None))
     editor = YamlEditor("rules: []\n")
     editor.set(("rules",), drawing.rules)
-    if drawing.masks:
-        editor.set(("masks",), drawing.masks)
+    for key in LISTS[1:]:
+        if polygons := getattr(drawing, key):
+            editor.set((key,), polygons)
     return editor.text
 
 
 def with_drawing(config: Config, camera: str, drawing: CameraEdit) -> Config:
     """In memory only."""
-    drawn = _as_camera(drawing, config)
-    changed = replace(config.cameras[camera], rules=drawn.rules, masks=drawn.masks)
+    old, drawn = config.cameras[camera], _as_camera(drawing, config)
+    privacy = old.privacy if drawing.privacy is None else drawn.privacy
+    changed = replace(old, rules=drawn.rules, masks=drawn.masks, privacy=privacy)
     return replace(config, cameras=config.cameras | {camera: changed})
 
 
-def save_drawing(
-    path: Path, camera: str, drawing: CameraEdit, check: Callable[[LoadedConfig], object]
-) -> CameraEdit:
-    """`check` sees the new config before it is written, and raises to refuse it."""
-    revision, before = _read(path, camera)
-    _check_unchanged(path, drawing.revision, revision)
-    wanted = drawing_of(_as_camera(drawing, before.config))
-    old = before.config.cameras[camera]
-    drawn = drawing_of(old)
+def save_drawing(path: Path, camera: str, drawing: CameraEdit, check: Check) -> CameraEdit:
+    drawn = _drawing_in(file := ConfigFile(path), camera)
+    if drawing.revision != drawn.revision:
+        raise ChangedMeanwhileError(
+            f"this camera's drawing in {path} has changed since it was read"
+        )
+    wanted = drawing_of(with_drawing(file.config, camera, drawing).cameras[camera])
 
     def change(editor: YamlEditor) -> None:
-        _edit_list(editor, ("cameras", camera, "rules"), drawn.rules, wanted.rules)
-        _edit_list(editor, ("cameras", camera, "masks"), drawn.masks, wanted.masks)
+        for key in LISTS:
+            old, new = getattr(drawn, key), getattr(wanted, key)
+            _edit_list(
+                editor, ("cameras", camera, key), old, *_pair_up(old, new, drawing.origins.get(key))
+            )
 
     def is_as_meant(after: Config) -> bool:
-        new = after.cameras[camera]
-        undone = after.cameras | {camera: replace(new, rules=old.rules, masks=old.masks)}
-        is_rest_kept = replace(after, cameras=undone) == before.config
-        return is_rest_kept and _unordered(drawing_of(new)) == _unordered(wanted)
+        is_rest_kept = with_drawing(after, camera, drawn) == with_drawing(
+            file.config, camera, drawn
+        )
+        return is_rest_kept and _unordered(drawing_of(after.cameras[camera])) == _unordered(wanted)
 
-    content, after = _edited(path, change, is_as_meant)
-    check(after)
-    _check_unchanged(path, revision, _revision(path))
-    _replace_file(path, content)
+    file.change(change, is_as_meant, check)
     return read_drawing(path, camera)
 
 
-def _read(path: Path, camera: str) -> tuple[str, LoadedConfig]:
-    revision, loaded = _revision(path), load_config(path)
-    if camera not in loaded.config.cameras:
-        raise ChangedMeanwhileError(f"{path} no longer has this camera")
-    return revision, loaded
-
-
-def _check_unchanged(path: Path, then: str, now: str) -> None:
-    if then != now:
-        raise ChangedMeanwhileError(f"{path} has changed since it was read; start again from it")
+def _drawing_in(file: ConfigFile, camera: str) -> CameraEdit:
+    """Its revision depends on the drawing alone, so no other change to the file conflicts."""
+    if camera not in file.config.cameras:
+        raise ChangedMeanwhileError(f"{file.path} no longer has this camera")
+    drawing = drawing_of(file.config.cameras[camera])
+    return replace(drawing, revision=hashlib.sha256(msgspec.json.encode(drawing)).hexdigest()[:16])
 
 
 def _as_camera(drawing: CameraEdit, within: Config | None) -> Camera:
     """The drawing in its one clean form, by way of a config that holds little else."""
-    camera = {"source": "file", "rules": drawing.rules, "masks": drawing.masks}
+    camera = {
+        "source": "file",
+        "rules": drawing.rules,
+        "masks": drawing.masks,
+        "privacy": drawing.privacy,
+    }
     config: dict[str, Any] = {"cameras": {"camera": camera}}
     if within:
         config["classifiers"] = msgspec.to_builtins(within.classifiers)
@@ -123,43 +123,21 @@ def _as_camera(drawing: CameraEdit, within: Config | None) -> Camera:
         raise problem.report(None) from None
 
 
-def _edited(
-    path: Path, change: Callable[[YamlEditor], None], is_as_meant: Callable[[Config], bool]
-) -> tuple[bytes, LoadedConfig]:
-    """The new bytes are read back, so a YAML that defeats the edit is refused and never spoilt."""
-    # A camera's name may be a variable.
-    with secrets_beside(path), contextlib.suppress(ConfigProblem, yaml.YAMLError, UnicodeError):
-        content = read_bytes(path)
-        encoding = json.detect_encoding(content)
-        original = content.decode(encoding, "surrogateescape")  # comments may hold any bytes
-        *others, last = readings_of_tabs(plain_text(original))
-        editor = YamlEditor(next((each for each in others if _loads(each, path)), last))
-        change(editor)
-        content = as_typed(editor.text, original).encode(encoding, "surrogateescape")
-        if len(content) > MAX_FILE_BYTES:
-            limit = f"{MAX_FILE_BYTES >> 20} MiB, a config's limit"
-            raise ConfigError(f"{path} would grow past {limit}")
-        if is_as_meant((after := load_bytes(content, path)).config):
-            return content, after
-    raise ConfigError(
-        f"this change cannot be made safely in the way that {path} is written; "
-        "copy the drawing into it as YAML"
-    )
+def _unordered(drawing: CameraEdit) -> object:
+    rules = {rule["name"]: rule for rule in drawing.rules}
+    return rules, sorted(drawing.masks), sorted(drawing.privacy or [])
 
 
-def _unordered(drawing: CameraEdit) -> tuple[dict[str, Any], list[Any]]:
-    return {rule["name"]: rule for rule in drawing.rules}, sorted(drawing.masks)
-
-
-def _edit_list(editor: YamlEditor, keys: Keys, old: list[Any], new: list[Any]) -> None:
-    """Items keep their place in the file, whatever their order in `new`."""
-    successors, added = _pair_up(old, new)
+def _edit_list(
+    editor: YamlEditor, keys: Keys, old: list[Any], successors: dict[int, Any], added: list[Any]
+) -> None:
+    """Items that stay keep their place in the file."""
     if not added and successors == dict(enumerate(old)):
         return
     if not successors:
         if old:
             editor.set(keys, [])  # their comments go with them
-        editor.set(keys, new)
+        editor.set(keys, added)
         return
     written = editor.written(keys)
     if not isinstance(written, YamlList) or len(written.items) != len(old):
@@ -173,8 +151,18 @@ def _edit_list(editor: YamlEditor, keys: Keys, old: list[Any], new: list[Any]) -
             _edit_item(editor, (*keys, index), old[index], successors[index])
 
 
-def _pair_up(old: list[Any], new: list[Any]) -> tuple[dict[int, Any], list[Any]]:
+def _pair_up(
+    old: list[Any], new: list[Any], origins: list[int | None] | None
+) -> tuple[dict[int, Any], list[Any]]:
     """What has become of each old item that stays, by its index, and the items that are new."""
+    if origins is not None:
+        known = [index for index in origins if index is not None]
+        if len(origins) != len(new) or len(known) != len(set(known) & set(range(len(old)))):
+            raise ConfigError("`origins` must give each item a different old index, or null")
+        pairs = list(zip(origins, new, strict=True))
+        return {i: item for i, item in pairs if i is not None}, [
+            item for i, item in pairs if i is None
+        ]
     added = list(new)
     successors: dict[int, Any] = {}
     likenesses: list[Callable[[Any], Any]] = [lambda item: item, _part("name"), _part("points")]
@@ -205,45 +193,12 @@ def _edit_item(editor: YamlEditor, keys: Keys, old: Any, new: Any) -> None:
         editor.remove((*keys, key))
 
 
-def _without_defaults(section: msgspec.Struct) -> dict[str, Any]:
+def without_defaults(section: msgspec.Struct) -> dict[str, Any]:
     values = msgspec.json.decode(msgspec.json.encode(section))
     shown = {key: values[key] for key in ("name", "type") if key in values}
     for field in msgspec.structs.fields(section):
         value, factory = getattr(section, field.name), field.default_factory
         if value != (field.default if factory is msgspec.NODEFAULT else factory()):
             nested = isinstance(value, msgspec.Struct)
-            shown[field.name] = _without_defaults(value) if nested else values[field.name]
+            shown[field.name] = without_defaults(value) if nested else values[field.name]
     return shown
-
-
-def _loads(text: str, path: Path) -> bool:
-    with contextlib.suppress(ConfigProblem):
-        return bool(load_bytes(text.encode(errors="replace"), path))
-    return False
-
-
-def _revision(path: Path) -> str:
-    """Of the file's identity, not of its content, which may hold a password."""
-    try:
-        status = path.stat()
-    except OSError:
-        return ""  # loading it says why
-    identity = f"{status.st_ino} {status.st_mtime_ns} {status.st_size}"
-    return hashlib.sha256(identity.encode()).hexdigest()[:16]
-
-
-def _replace_file(path: Path, content: bytes) -> None:
-    target = path.resolve()
-    try:
-        old = target.stat()
-        target.open("r+b").close()  # a file that was made read-only is not to be replaced
-        with open_whole(target, old.st_mode & 0o777) as file:
-            file.write(content)
-            with contextlib.suppress(OSError):  # only root may give a file away
-                os.fchown(file.fileno(), -1, old.st_gid)
-                os.fchown(file.fileno(), old.st_uid, -1)
-    except OSError as error:
-        raise EdgedError(
-            f"cannot write {path}: {error.strerror}. The daemon needs to own the file and to write "
-            "in its folder; for the service, run `edged install-service --editable` and restart it."
-        ) from None

@@ -12,9 +12,10 @@ import msgspec
 from edged.config import checks
 from edged.config.camera import Camera
 from edged.config.convert import SchemaReader
-from edged.config.document import parse
+from edged.config.document import Node, YamlMapping, parse
 from edged.config.normalise import normalise, normalise_detector
 from edged.config.problems import ConfigProblem, Keys
+from edged.config.scalars import folded
 from edged.config.schema import CONFIG_VERSION, MAX_CAMERAS, Config
 from edged.config.secrets import redact
 from edged.config.small_file import check_version
@@ -41,6 +42,10 @@ class LoadedConfig:
         """An error at `keys`, or at the nearest key above them that is in the file."""
         problem = ConfigProblem(message, suggestion and redact(suggestion), keys=keys)
         return _located(problem, self.lines).report(self.path)
+
+    def require_cameras(self) -> None:
+        if not self.config.cameras:
+            raise self.error(["cameras"], "there are no cameras")
 
     def check_labels(self, known: Sequence[str] | None) -> None:
         """Refuse a label that the detector lacks. None is the motion detector, which takes any."""
@@ -119,10 +124,17 @@ def load_text(text: str, path: Path) -> LoadedConfig:
     try:
         with secrets_beside(path):
             config = normalise(converter.convert(document, Config), folder)
+        if not (config.web or _has_key(document, "cameras")):
+            raise ConfigProblem("`cameras` is missing")
         checks.check(config)
     except ConfigProblem as problem:
         raise _located(problem, converter.lines) from None
     return LoadedConfig(config, path, converter.lines)
+
+
+def _has_key(document: Node, key: str) -> bool:
+    entries = document.entries if isinstance(document, YamlMapping) else []
+    return any(folded(entry.key.text) == key for entry in entries)
 
 
 def _located(problem: ConfigProblem, lines: Mapping[Keys, int]) -> ConfigProblem:

@@ -125,11 +125,18 @@ class Incidents(Section, frozen=True, kw_only=True):
     """An incident that goes on gives another message after this long."""
 
 
+class WebTls(Section, frozen=True, kw_only=True):
+    cert: FilePath
+    key: FilePath | None = None
+    """May be left out if the `cert` file holds the key too."""
+
+
 class Web(Section, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     """The address to listen on; `0.0.0.0` is every one."""
     port: Annotated[int, Meta(ge=0, le=65535)] = DEFAULT_PORT
     """0 takes the first free port from 8080 on."""
+    tls: WebTls | None = None
     password: Live[str | None] = None
     token: Live[str | None] = None
     names: Live[Annotated[list[str], Meta(max_length=64)]] = []
@@ -176,7 +183,7 @@ class Web(Section, frozen=True, kw_only=True):
 class Config(Section, frozen=True, kw_only=True):
     version: Annotated[int, Meta(ge=1, le=CONFIG_VERSION)] = CONFIG_VERSION
     node: str = msgspec.field(default_factory=socket.gethostname)
-    cameras: Live[Annotated[dict[str, Camera], Meta(min_length=1, max_length=MAX_CAMERAS)]]
+    cameras: Live[Annotated[dict[str, Camera], Meta(max_length=MAX_CAMERAS)]] = {}
     # The table of outputs.
     mqtt: Annotated[Mqtt | None, Output("edged.outputs.mqtt.destination.MqttDestination")] = None
     webhook: Annotated[Webhook | None, Output("edged.outputs.webhook.WebhookDestination")] = None

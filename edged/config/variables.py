@@ -7,20 +7,67 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from edged.config.problems import ConfigProblem
+from edged.core.whole_file import write_whole
 
 MAX_VARIABLE_LENGTH = 65536
+MAX_PAGE_SECRETS_BYTES = 4 << 20
+PAGE_PREFIX = "TYPED_"
+"""Of the variables that the web page makes."""
 PLANTED = "is a link that one account has made to another's file"
 
 _REFERENCE = re.compile(r"(?P<escape>\$\$\{)|\$\{(?:(?P<name>[A-Za-z_][\w.-]*)\})?", re.ASCII)
 _AS_ITS_OWNER = "Use sudo. For the service, run `edged install-service` again and restart it."
-_secrets: ContextVar[Path | None] = ContextVar("secrets", default=None)
+_config: ContextVar[Path | None] = ContextVar("config", default=None)
 
 
 def secrets_folder(config: Path) -> Path:
     """Beside a config, with a file for each variable."""
     return config.with_name(f"{config.stem}.secrets")
+
+
+class _PageSecrets(msgspec.Struct):
+    version: Literal[1]
+    secrets: dict[str, str] = {}
+
+
+def page_secrets_file(config: Path) -> Path:
+    """What was typed on the web page. The service may not write in the secrets folder."""
+    return config.with_name(f"{config.stem}.web-secrets")
+
+
+def read_page_secrets(config: Path) -> dict[str, str]:
+    path = page_secrets_file(config)
+    try:
+        if os.geteuid() == 0 and is_planted(path):
+            raise ConfigProblem(f"{path} {PLANTED}")
+        with path.open("rb") as file:
+            return msgspec.json.decode(file.read(MAX_PAGE_SECRETS_BYTES), type=_PageSecrets).secrets
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        advice = _AS_ITS_OWNER if isinstance(error, PermissionError) else None
+        raise ConfigProblem(f"{path} cannot be read: {error.strerror}", advice) from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise ConfigProblem(f"{path} is damaged, or from a newer edged") from None
+
+
+def write_page_secrets(config: Path, secrets: dict[str, str]) -> None:
+    """Raises OSError."""
+    write_whole(page_secrets_file(config), msgspec.json.encode(_PageSecrets(1, secrets)), 0o600)
+
+
+def as_credential(path: str) -> str:
+    """The service cannot read the secrets folder, but systemd gives it a copy of each file."""
+    config, folder = _config.get(), os.environ.get("CREDENTIALS_DIRECTORY")
+    if config and folder and Path(path).parent == secrets_folder(config.absolute()):
+        copy = Path(folder, Path(path).name)
+        return str(copy) if copy.exists() else path
+    return path
 
 
 def is_planted(secret: Path) -> bool:
@@ -33,11 +80,11 @@ def is_planted(secret: Path) -> bool:
 @contextmanager
 def secrets_beside(config: Path) -> Iterator[None]:
     """Meanwhile, `expand` also looks in this config's secrets folder."""
-    token = _secrets.set(secrets_folder(config))
+    token = _config.set(config)
     try:
         yield
     finally:
-        _secrets.reset(token)
+        _config.reset(token)
 
 
 def expand(text: str, typed: Callable[[str], str] = str) -> str:
@@ -67,8 +114,11 @@ def _replacement(reference: re.Match[str]) -> str:
 
 
 def _from_a_file(name: str) -> str:
-    folders: list[str | Path | None] = [os.environ.get("CREDENTIALS_DIRECTORY"), _secrets.get()]
-    for folder in filter(None, folders):
+    config = _config.get()
+    if config and name.startswith(PAGE_PREFIX) and (typed := read_page_secrets(config).get(name)):
+        return typed
+    secrets = config and secrets_folder(config)
+    for folder in filter(None, [os.environ.get("CREDENTIALS_DIRECTORY"), secrets]):
         path = Path(folder, name)
         try:
             if os.geteuid() == 0 and is_planted(path):
@@ -84,7 +134,7 @@ def _from_a_file(name: str) -> str:
                 f"${{{name}}} cannot be read from {path}: {error.strerror}",
                 _AS_ITS_OWNER if closed else None,
             ) from None
-    beside = f", write it in {secrets / name}" if (secrets := _secrets.get()) else ""
+    beside = f", write it in {secrets / name}" if secrets else ""
     raise ConfigProblem(
         f"${{{name}}} is not set",
         f"Set {name} in the environment{beside}, "

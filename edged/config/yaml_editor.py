@@ -22,6 +22,10 @@ from edged.config.yaml_writer import to_yaml
 _NEXT_COMMA = re.compile(r"(?:\s|#.*\n)*(, *)")
 
 
+class Block(dict[str, Any]):
+    """A mapping that is written with a line for each key, where the text is in blocks."""
+
+
 @dataclass
 class Span:
     """Where a value of a YAML text starts and ends. An alias is left as it is written."""
@@ -111,10 +115,11 @@ class YamlEditor:
     def append(self, keys: Keys, value: Any) -> None:
         self._add(self._own(keys), None, value)
 
-    def remove(self, keys: Keys) -> None:
+    def remove(self, keys: Keys, *, with_comment: bool = False) -> None:
+        """The comment above a list's item always goes with it."""
         parent, entry = self._own_entry(keys)
         if entry is not None:
-            self._cut(parent, *entry)
+            self._cut(parent, *entry, with_comment=with_comment)
         if isinstance(keys[-1], str) and self.written(keys) is not None:
             self.set(keys, None)  # it is merged in as well, and null is the default
 
@@ -232,7 +237,7 @@ class YamlEditor:
         else:
             self._splice(parent.end - 1, parent.end - 1, entry)
 
-    def _cut(self, parent: Span, first: Span, last: Span) -> None:
+    def _cut(self, parent: Span, first: Span, last: Span, *, with_comment: bool) -> None:
         text = self.text
         if parent.in_brackets:
             self._cut_from_brackets(parent, first.start, last.end)
@@ -244,7 +249,8 @@ class YamlEditor:
             return
         line = self._line_start(start)
         comment = f"{text[line:start]}#"  # one that is further in belongs to the item before
-        while not parent.is_mapping and text.startswith(comment, self._line_start(line - 1)):
+        has_own_comment = with_comment or not parent.is_mapping
+        while has_own_comment and text.startswith(comment, self._line_start(line - 1)):
             line = self._line_start(line - 1)
         self._splice(line - 1, end, "")
 
@@ -261,10 +267,23 @@ class YamlEditor:
 
     def _after_colon(self, parent: Span, value: Any) -> str:
         """Rules and masks get a line each, where the text is in blocks."""
+        if isinstance(value, Block) and not parent.in_brackets:
+            return self._block(value, f"{self._indent(parent)}  ")
         items = value.items if isinstance(value, YamlList) else value
         if parent.in_brackets or not isinstance(items, list) or not items or _depth(items) < 3:
             return f" {self._flow(value)}"
         return "".join(f"\n{self._indent(parent)}  - {self._flow(item)}" for item in items)
+
+    def _block(self, mapping: Block, indent: str) -> str:
+        return "".join(
+            f"\n{indent}{self._flow(key)}:"
+            + (
+                self._block(value, f"{indent}  ")
+                if isinstance(value, Block)
+                else f" {self._flow(value)}"
+            )
+            for key, value in mapping.items()
+        )
 
     def _flow(self, value: Any) -> str:
         return to_yaml(value, as_json=self._is_json)

@@ -68,7 +68,7 @@ def node_arm_status(cameras: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     changes = filter(None, (camera["arming_until"] for camera in cameras.values()))
     return {
         "armed": any(camera["armed"] for camera in cameras.values()),
-        "arming_state": states.pop() if len(states) == 1 else "partly armed",
+        "arming_state": "partly armed" if len(states) > 1 else next(iter(states), "disarmed"),
         "arming_reason": ", ".join(reasons),
         "arming_until": min(changes, default=None),
         "silenced": [name for name, camera in cameras.items() if camera["silenced"]],

@@ -49,7 +49,8 @@ class Pipeline:
 
     @property
     def finished(self) -> bool:
-        return self.dispatcher.idle and all(ingest.ended for ingest in self.ingests.values())
+        ingests = self.ingests.values()
+        return bool(ingests) and self.dispatcher.idle and all(each.ended for each in ingests)
 
     def turn(self, seconds: float) -> None:
         """Wait at most this long for news, then hand out whatever that has made possible."""

@@ -68,6 +68,7 @@ def replay(
 
 
 def require_files(loaded: LoadedConfig) -> None:
+    loaded.require_cameras()
     for name, camera in loaded.config.cameras.items():
         if not camera.is_file:
             keys = ["cameras", name, "source"]

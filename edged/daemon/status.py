@@ -27,6 +27,8 @@ from edged.daemon.roles.stage import StageHandle
 from edged.daemon.runs import VERSION
 from edged.runtime.replica import Timing
 
+NO_CAMERAS = "there are no cameras yet; add one on the web page"
+
 
 def build_status(
     pipeline: Pipeline,
@@ -41,6 +43,7 @@ def build_status(
     idle = {ingest for ingest in ingests.values() if ingest.ended or not pipeline.started}
     awaited = [w for w in workers if w.optional and w.refusals and w.fault and w.fault.passing]
     problems = [worker_problem(w, now) for w in workers if w not in idle and w not in awaited]
+    problems.append(None if ingests else NO_CAMERAS)
     overloads: list[str | None] = []
     cameras = {}
     for name, ingest in ingests.items():
@@ -93,7 +96,6 @@ def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any
         "problems": [problem],
         "warnings": [],
         **node_arm_status({}),
-        "arming_state": "disarmed",
         "arming_reason": "no camera is watched yet",
         "stages": [],
         "sides": [],

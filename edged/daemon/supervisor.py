@@ -163,7 +163,7 @@ class Supervisor:
         self._ready, self._systemd_waits = True, False
         linux.trim_heap()
         self._notifier.ready()
-        log.info("watching %s", ", ".join(self._pipeline.ingests))
+        log.info("watching %s", ", ".join(self._pipeline.ingests) or "no camera yet")
 
     def _review(self, now: float) -> None:
         """Tell the broker and systemd how things stand."""

@@ -171,6 +171,12 @@ class History:
         rows = self._database.read("SELECT max(position) FROM events", [])
         return int(rows[0][0] or 0) if rows else 0
 
+    def extent(self) -> tuple[int, int]:
+        """The last position and the number of events, one of which any change changes."""
+        query = "SELECT (SELECT max(position) FROM events), (SELECT count(*) FROM events)"
+        rows = self._database.read(query, [])
+        return (rows[0][0] or 0, rows[0][1]) if rows else (0, 0)
+
     def find(self, event_id: str) -> HistoryEntry | None:
         return next(iter(self._entries("id = ?", [storable(event_id)])), None)
 

@@ -8,7 +8,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeVar
 
 from edged.config.outputs import OutputSettings
 from edged.config.schema import OUTPUTS, Config
@@ -154,6 +154,22 @@ def trusting(key: str, ca: str | None) -> ssl.SSLContext:
     # Python 3.13 would refuse the many private authorities made by a plain `openssl req`.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
+
+
+def load_identity(context: ssl.SSLContext, section: str, cert: str, key: str | None) -> None:
+    def refuse_passphrase() -> NoReturn:
+        # OpenSSL would otherwise wait for someone to type it.
+        raise ConfigError(f"{section}.key: {key or cert} has a passphrase; use a key without one")
+
+    check_readable(f"{section}.cert", cert)
+    check_readable(f"{section}.key", key)
+    try:
+        context.load_cert_chain(cert, key, password=refuse_passphrase)
+    except ssl.SSLError:
+        raise ConfigError(
+            f"{section}: {cert} and {key or 'the key in it'} "
+            "are not a PEM certificate and the key that belongs to it"
+        ) from None
 
 
 def check_readable(key: str, path: str | None) -> None:

@@ -198,7 +198,7 @@ def discover(address: Address, make: str | None = None) -> FoundCamera:
 
 def _pinned(address: Address) -> Address:
     """So that no later try, nor the daemon, gives the login to another certificate."""
-    if not tls_address(address.source):
+    if address.fingerprint or not tls_address(address.source):
         return address
     camera = address.camera(address.path)
     try:

@@ -12,13 +12,23 @@ from edged.config.outputs import Mqtt, Notify
 from edged.config.secrets import redact
 from edged.config.variables import secrets_folder
 from edged.config.yaml_writer import to_yaml
+from edged.tools.camera_probe import StreamInfo
+from edged.tools.certificate import self_signed
 from edged.tools.discovery import FoundCamera
 from edged.video.hardware.commands import chosen
 
 WEB_PORT = 8080
 WEB_PASSWORD = "WEB_PASSWORD"
+WEB_CERT, WEB_KEY = "web-cert.pem", "web-key.pem"
 HARDWARE_PIXELS = 1280 * 720  # below this, a child process costs about what it saves
 SMALLEST_SIDE = 32
+
+
+def size_to_reserve(info: StreamInfo) -> tuple[int, int] | None:
+    """The stream's, if that saves memory."""
+    size, usual = info.reshaped or info.size, Camera(source="").max_size
+    saves = size and min(size) >= SMALLEST_SIDE and size[0] * size[1] < usual[0] * usual[1]
+    return size if saves else None
 
 
 class FirstConfig:
@@ -29,36 +39,42 @@ class FirstConfig:
         notify: Sequence[Notify] = (),
         *,
         lan: bool,
+        path: Path,
     ) -> None:
+        self._path = path
         self.secrets: dict[str, str] = {}
         """By the name of the variable, which is also that of its file."""
         self._lines = [
-            *self._web(lan),
+            *self._web(path, lan),
             "",
             *self._notify(notify),
             "",
             *self._broker(broker),
             "",
-            "cameras:",
+            "cameras:" if cameras else "cameras:  # add them on the web page",
         ]
         for name, found in cameras.items():
             self._lines += self._camera(name, found)
 
-    def text(self, path: Path) -> str:
+    def text(self) -> str:
         head = ["# Written by `edged init`. Every key is explained in edged's docs/config.md."]
         if self.secrets:
-            folder = secrets_folder(path).name
+            folder = secrets_folder(self._path).name
             head.append(f"# Each variable below is a file in {folder}, which only you can read.")
         return "\n".join([*head, "", *self._lines, ""])
 
-    def _web(self, lan: bool) -> Iterator[str]:
+    def _web(self, path: Path, lan: bool) -> Iterator[str]:
         yield "web:  # live pictures, past alarms, and an editor for lines and zones"
         yield f"  port: {WEB_PORT}"
         if lan:
             yield "  host: 0.0.0.0"
             yield f"  password: {self._secret(WEB_PASSWORD, secrets.token_urlsafe(12))}"
+            self.secrets[WEB_CERT], self.secrets[WEB_KEY] = self_signed()
+            folder = secrets_folder(path).name
+            files = {"cert": f"{folder}/{WEB_CERT}", "key": f"{folder}/{WEB_KEY}"}
+            yield f"  tls: {to_yaml(files)}"
             yield "  # For links in messages, give the address by which a phone reaches it:"
-            yield f"  # url: http://192.0.2.5:{WEB_PORT}"
+            yield f"  # url: https://192.0.2.5:{WEB_PORT}"
         else:
             yield "  # To reach it from other machines, add `host: 0.0.0.0` and a `password`."
 
@@ -100,8 +116,7 @@ class FirstConfig:
         yield from self._login("    ", stem, address.username, address.password)
         if address.fingerprint:
             yield f'    fingerprint: "{address.fingerprint}"  # of its certificate'
-        size, usual = info.reshaped or info.size, Camera(source="").max_size
-        if size and min(size) >= SMALLEST_SIDE and size[0] * size[1] < usual[0] * usual[1]:
+        if size := size_to_reserve(info):
             yield f"    max_size: {size[0]}x{size[1]}  # memory is reserved by this"
         if info.pixels >= HARDWARE_PIXELS and chosen(AUTO) != SOFTWARE:
             yield f"    decoder: {AUTO}  # the board's video decoder"

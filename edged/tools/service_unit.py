@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edged.config.variables import page_secrets_file
 from edged.core.errors import EXIT_BAD_CONFIG, EdgedError
 
 DEFAULT_CONFIG = "/etc/edged/edged.yaml"
@@ -132,6 +133,7 @@ def _editing(service: Service) -> str:
     lines.append(f"ReadWritePaths={_word(f'-{parent}')}")
     if service.has_own_folder:
         # The account may be made up at each start, but it always owns the state directory.
+        typed = str(page_secrets_file(Path(service.config)))
         like_state = "--no-dereference --reference=%S/edged/."
         lines += [
             "# The sticky bit keeps it from replacing any other file there, such as a secret.",
@@ -139,6 +141,7 @@ def _editing(service: Service) -> str:
             f"ExecStartPre=-+:/bin/chgrp {like_state} {folder}",
             f"ExecStartPre=-+:/bin/chmod g+rwx {folder}",
             f"ExecStartPre=-+:/bin/chown {like_state} {_word(service.config)}",
+            f"ExecStartPre=-+:/bin/chown --quiet {like_state} {_word(typed)}",
         ]
     return "\n".join([*lines, ""])
 

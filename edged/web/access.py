@@ -140,7 +140,7 @@ class Access:
             max_age=LOGIN_S,
             httponly=True,
             samesite="Strict",
-            secure=request.headers.get("Origin", "").startswith("https:"),
+            secure=request.secure or request.headers.get("Origin", "").startswith("https:"),
         )
         await self._logins.stored()
 

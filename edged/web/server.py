@@ -8,27 +8,32 @@ import ipaddress
 import logging
 import re
 import socket
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from edged.config.edit import ChangedMeanwhileError
+from edged.config.problems import ConfigProblem
+from edged.config.saving import ChangedMeanwhileError
 from edged.config.schema import Web
 from edged.core.database import DatabaseError
 from edged.core.errors import EdgedError
 from edged.web.access import ADMISSION
 from edged.web.link import DaemonLink, NoAnswerError
+from edged.web.port import TlsFiles
 from edged.web.replies import MAX_BODY_BYTES, RefusalError, check_parameters, reply
-from edged.web.routes import events, node, public, sightings
+from edged.web.routes import events, node, public, setup, sightings
 from edged.web.site import SITE, Site
 from edged.web.viewers import Viewers
 
-DISK_THREADS = 3
+THREADS = 4  # for the disk, and for one each of what-if and a test message
 KEEPALIVE_S = 75.0
 MAX_CONNECTIONS = 256
 STOP_S = 0.2
+TLS_HANDSHAKE = b"\x16"
 
 _STATUSES = [
     (ChangedMeanwhileError, 409),
@@ -61,7 +66,7 @@ def make_app(link: DaemonLink) -> web.Application:
     app = web.Application(middlewares=[_refusals, _guards], client_max_size=MAX_BODY_BYTES)
     app[SITE] = Site(link)
     app.on_response_prepare.append(_add_headers)
-    for subject in (public, node, events, sightings):
+    for subject in (public, node, events, sightings, setup):
         app.add_routes(subject.routes)
     app.router.add_get("/api/live", Viewers(app[SITE]).serve, allow_head=False)
     return app
@@ -69,7 +74,7 @@ def make_app(link: DaemonLink) -> web.Application:
 
 async def serve(link: DaemonLink, listening: socket.socket) -> None:
     """Until cancelled."""
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(DISK_THREADS))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     # aiohttp would log a traceback for each malformed request, such as HTTPS to this port.
     quiet = logging.getLogger("edged.web.protocol")
     quiet.disabled = True
@@ -84,12 +89,13 @@ async def serve(link: DaemonLink, listening: socket.socket) -> None:
     await runner.setup()
     assert runner.server
     try:
-        await _accept(runner.server, listening)
+        tls = link.config.web and link.config.web.tls
+        await _accept(runner.server, listening, TlsFiles(tls) if tls else None)
     finally:
         await runner.cleanup()
 
 
-async def _accept(server: web.Server, listening: socket.socket) -> None:
+async def _accept(server: web.Server, listening: socket.socket, tls: TlsFiles | None) -> None:
     loop = asyncio.get_running_loop()
 
     def make_room() -> None:
@@ -101,14 +107,49 @@ async def _accept(server: web.Server, listening: socket.socket) -> None:
         loop.call_soon(make_room)  # by then, those accepted in the same batch are counted
         return server()
 
-    with contextlib.closing(await loop.create_server(connect, sock=listening)):
-        await asyncio.Future()
+    if tls is None:
+        with contextlib.closing(await loop.create_server(connect, sock=listening)):
+            await asyncio.Future()
+    assert tls
+    listening.setblocking(False)
+    greeting: deque[asyncio.Task[None]] = deque()
+    while True:
+        try:
+            visitor, _ = await loop.sock_accept(listening)
+        except OSError:
+            await asyncio.sleep(STOP_S)
+            continue
+        greeting.append(asyncio.create_task(_greet(visitor, connect, tls)))
+        if len(greeting) > MAX_CONNECTIONS:
+            greeting.popleft().cancel()
+
+
+async def _greet(
+    visitor: socket.socket, connect: Callable[[], asyncio.Protocol], tls: TlsFiles
+) -> None:
+    """People type http:// whatever the port speaks, so its first byte decides how it is heard."""
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    with contextlib.suppress(OSError, asyncio.TimeoutError), contextlib.ExitStack() as on_failure:
+        on_failure.callback(visitor.close)
+        loop.add_reader(visitor, readable.set)
+        try:
+            await asyncio.wait_for(readable.wait(), KEEPALIVE_S)
+        finally:
+            loop.remove_reader(visitor)
+        context = tls.context() if visitor.recv(1, socket.MSG_PEEK) == TLS_HANDSHAKE else None
+        on_failure.pop_all()
+        await loop.connect_accepted_socket(connect, visitor, ssl=context)
 
 
 @web.middleware
 async def _guards(request: web.Request, handler: Handler) -> web.StreamResponse:
     site = request.app[SITE]
     check_host(request, site.config)
+    if site.config.tls and not request.secure:
+        if request.method == "GET" and request.path == "/":
+            return web.Response(status=307, headers={"Location": f"https://{request.host}/"})
+        if request.path != "/healthz":
+            raise RefusalError(403, "this port takes HTTPS; the request was sent in clear")
     check_origin(request)
     target = request.match_info.handler
     # The metrics hold no picture and change nothing, so only a configured secret closes them.
@@ -125,6 +166,8 @@ async def _refusals(request: web.Request, handler: Handler) -> web.StreamRespons
         return await handler(request)
     except RefusalError as refusal:
         status, message, headers = refusal.status, str(refusal), refusal.headers
+    except ConfigProblem as problem:
+        status, message, headers = 422, str(problem.report(None)), None
     except web.HTTPError as error:
         status, message, headers = error.status, error.reason.lower(), None
     except EdgedError as error:

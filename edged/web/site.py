@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -14,8 +15,12 @@ from edged.config.camera import Camera
 from edged.config.models import MOTION_LABEL
 from edged.config.rules import Rule, rule_types
 from edged.config.scalars import system_zone_name
-from edged.config.schema import Web
+from edged.config.schema import Config, Web
+from edged.config.sources import tls_address
+from edged.core.errors import EdgedError
 from edged.evidence.history import History
+from edged.models.classifying.assignments import classifier_answers
+from edged.video.pins import Pins
 from edged.web.access import Access
 from edged.web.frames import LiveFrames, SharedWork
 from edged.web.link import DaemonLink
@@ -28,6 +33,8 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+
+Saved = TypeVar("Saved")
 
 STALE_S = 3.0
 STALE_FRAMES = 2.5
@@ -60,8 +67,11 @@ class Site:
         self.assets = Assets()
         self.frames = LiveFrames(link)
         self.history = History(link.state_dir)
-        self.saving = asyncio.Lock()
-        self.rerunning = asyncio.Lock()
+        self.rerunning, self.probing, self.testing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
+        self._saving = asyncio.Lock()
+        self._answers = {
+            name: classifier_answers(each) for name, each in link.config.classifiers.items()
+        }
         self._asking = SharedWork[Any](link.ask)
 
     @property
@@ -71,6 +81,25 @@ class Site:
     async def status(self) -> dict[str, Any]:
         status: dict[str, Any] = await self._asking.result("status")
         return status
+
+    async def save(self, write: Callable[[Path], Saved]) -> tuple[Saved, dict[str, list[str]]]:
+        """Change the config file, and reload. Also gives the keys that need a restart."""
+        if (path := self.link.config_path) is None:
+            raise RefusalError(422, "edged is running without a config file, so it cannot save")
+        async with self._saving:
+            saved = await asyncio.to_thread(write, path)
+            try:
+                outcome = await self.link.ask("reload")
+            except EdgedError as error:
+                raise EdgedError(f"{path} was saved, but is not in force: {error}") from None
+        return saved, {"needs_restart": outcome["needs_restart"]}
+
+    def pinned(self, camera: Camera) -> str | None:
+        """The certificate that a stored password may be shown to."""
+        place = tls_address(camera.source)
+        return camera.fingerprint or (
+            Pins(self.link.state_dir).fingerprint(str(place)) if place else None
+        )
 
     def camera_name(self, request: web.Request) -> str:
         name = request.match_info["camera"]
@@ -86,9 +115,13 @@ class Site:
             "locked": True,
             "timezone": config.timezone or system_zone_name(),
             "history": config.evidence.history,
+            "editable": self.link.config_path is not None,
+            "location": config.location,
+            "page_url": self.config.url,
+            "attributes": self._answers,
             "labels": list(dict.fromkeys([*config.tracked_labels, MOTION_LABEL])),
             "rule_types": {name: _describe_type(cls) for name, cls in rule_types().items()},
-            "cameras": [_describe(name, camera) for name, camera in config.cameras.items()],
+            "cameras": [_describe(name, config) for name in config.cameras],
         }
 
 
@@ -96,20 +129,33 @@ SITE = web.AppKey("site", Site)
 
 
 def _describe_type(cls: type[Rule]) -> dict[str, Any]:
-    """`defaults` has each key that is the type's own, with None where it must be given."""
+    """The `defaults` of its own keys, and of the `common` ones. None is for one that has none."""
     defaults = {
         field.encode_name: None if field.default is msgspec.NODEFAULT else field.default
         for field in msgspec.structs.fields(cls)
-        if field.name not in (*Rule.__struct_fields__, "points")
+        if field.name != "points"
     }
-    return {**msgspec.structs.asdict(cls.display), "shape": cls.shape, "defaults": defaults}
+    common = {key: defaults.pop(key) for key in Rule.__struct_fields__}
+    return {
+        **msgspec.structs.asdict(cls.display),
+        "shape": cls.shape,
+        "per_label": cls.per_label,
+        "defaults": defaults,
+        "common": common,
+    }
 
 
-def _describe(name: str, camera: Camera) -> dict[str, Any]:
+def _describe(name: str, config: Config) -> dict[str, Any]:
+    camera = config.cameras[name]
     return {
         "name": name,
         "rules": camera.rules,
         "masks": camera.masks,
+        "privacy": camera.privacy,
+        "fps": camera.fps,
+        "rotate": camera.rotate,
+        "clips": name in config.clip_cameras,
+        "has_password": bool(camera.password),
         "sleep": camera.sleep,
         "stale_after": max(STALE_S, STALE_FRAMES / camera.fps),
     }

@@ -116,19 +116,19 @@ class Viewers:
     async def _greet(self, viewer: Viewer) -> None:
         viewer.send(_update("site", self._site.describe()))
         viewer.send(_update("status", await self._status()))
-        viewer.send(_update("history", await self._last_position()))
+        viewer.send(_update("history", (await self._extent())[0]))
 
     async def _report(self) -> None:
-        config, position = self._site.link.config, None
+        config, extent = self._site.link.config, None
         while True:
             await asyncio.sleep(REPORT_INTERVAL_S)
             if config is not self._site.link.config:
                 config = self._site.link.config
                 self._broadcast("site", self._site.describe())
             self._broadcast("status", await self._status())
-            if (latest := await self._last_position()) != position:
-                position = latest
-                self._broadcast("history", position)
+            if (latest := await self._extent()) != extent:
+                extent = latest
+                self._broadcast("history", extent[0])
 
     async def _pass_on_events(self) -> None:
         while True:
@@ -140,10 +140,10 @@ class Viewers:
             return await self._site.status()
         return None
 
-    async def _last_position(self) -> int:
+    async def _extent(self) -> tuple[int, int]:
         with contextlib.suppress(EdgedError):  # the list of events says why
-            return await asyncio.to_thread(self._site.history.last_position)
-        return 0
+            return await asyncio.to_thread(self._site.history.extent)
+        return 0, 0
 
     def _broadcast(self, topic: str, value: Any) -> None:
         update = _update(topic, value)

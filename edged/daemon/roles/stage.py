@@ -86,7 +86,7 @@ class StageHandle(WorkerHandle):
             return False
         if not self.optional:
             return True
-        files_only = all(camera.is_file for camera in self._config.cameras.values())
+        files_only = {camera.is_file for camera in self._config.cameras.values()} == {True}
         return files_only and time.monotonic() - self.launched_at < FILES_WAIT_S
 
     def configure(self, config: Config) -> None:

@@ -31,8 +31,12 @@ def run(session: WorkerSession, setup: WebSetup) -> None:
     while visitors not in select.select([visitors, supervisor], [], [], BEAT_INTERVAL_S)[0]:
         _follow(session, setup, 0)
     # Or aiohttp would load every certificate authority, for a client that is never used.
+    usual = dict(os.environ)
     os.environ["SSL_CERT_FILE"] = os.devnull
     from edged.daemon.roles.web_link import serve_page
+
+    del os.environ["SSL_CERT_FILE"]
+    os.environ.update(usual)  # the processes that probe cameras and send tests need them
 
     serve_page(session, setup, listening)
 

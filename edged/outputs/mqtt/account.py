@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import ssl
 from dataclasses import dataclass, replace
-from typing import NoReturn
 
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edged.config.outputs import Mqtt, Tls
-from edged.core.errors import ConfigError
-from edged.outputs.destination import check_readable, explain_network, trusting
+from edged.outputs.destination import explain_network, load_identity, trusting
 from edged.outputs.mqtt.topics import Topics, level
 
 _LOGIN_REFUSALS = ("Bad user name or password", "Not authorized")
@@ -24,10 +22,8 @@ def tls_context(settings: bool | Tls) -> ssl.SSLContext | None:
     if not isinstance(settings, Tls):
         return ssl.create_default_context() if settings else None
     context = trusting("mqtt.tls.ca", settings.ca)
-    check_readable("mqtt.tls.cert", settings.cert)
-    check_readable("mqtt.tls.key", settings.key)
     if settings.cert is not None:
-        _load_identity(context, settings.cert, settings.key)
+        load_identity(context, "mqtt.tls", settings.cert, settings.key)
     return context
 
 
@@ -42,20 +38,6 @@ def explain_tls(error: ssl.SSLError) -> str:
         f"the TLS handshake failed ({reason}); "
         "check that this port speaks TLS, and whether it wants a client certificate"
     )
-
-
-def _load_identity(context: ssl.SSLContext, cert: str, key: str | None) -> None:
-    def refuse_passphrase() -> NoReturn:
-        # OpenSSL would otherwise wait for someone to type it.
-        raise ConfigError(f"mqtt.tls.key: {key or cert} has a passphrase; use a key without one")
-
-    try:
-        context.load_cert_chain(cert, key, password=refuse_passphrase)
-    except ssl.SSLError:
-        raise ConfigError(
-            f"mqtt.tls: {cert} and {key or 'the key in it'} "
-            "are not a PEM certificate and the key that belongs to it"
-        ) from None
 
 
 class BrokerError(Exception):

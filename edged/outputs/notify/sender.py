@@ -12,10 +12,11 @@ import msgspec
 from edged.config.outputs import Notify
 from edged.config.schema import Config
 from edged.core.backoff import Backoff
-from edged.core.events import Event, is_alarm, make_event, moment_of, timestamp
+from edged.core.events import Event, is_alarm, make_event, moment_of
 from edged.outputs.destination import DeliveryError, Destination, EventPicture
 from edged.outputs.notify.apprise_child import SendRequest
 from edged.outputs.notify.apprise_process import AppriseProcess
+from edged.outputs.notify.last_sent import LastSent
 from edged.outputs.notify.message import main_event, single, summary
 from edged.outputs.notify.selection import FLAP_GRACE, Selection, over_before_told
 from edged.outputs.outbox import PASS_DISK_AFTER, READ_AHEAD
@@ -55,7 +56,7 @@ class NotifySender(Sender):
         self._failing_since: float | None = None
         self._outage_told = False
         self._idle = self._hurrying = False
-        self._last_sent: float | None = None
+        self._last_sent = LastSent(context.state_dir, destination.name)
         self._passed_over = 0
 
     def deliver(self, events: Sequence[Event]) -> None:
@@ -80,7 +81,7 @@ class NotifySender(Sender):
     def configure(self, config: Config) -> None:
         settings = config.notify[self._destination.name.partition(".")[2]]
         if settings.url != self._destination.settings.url:
-            self._retry_at, self._last_sent = 0.0, None
+            self._retry_at = 0.0
         self._config, self._destination.settings = config, settings
         self._selection.configure(settings, config)
         self._work.set()
@@ -104,9 +105,7 @@ class NotifySender(Sender):
         self._outage_told, self._failing_since = True, time.monotonic()
 
     def statistics(self) -> dict[str, Any]:
-        last_sent = self._last_sent and timestamp(self._last_sent)
-        own = {"last_sent": last_sent, "passed_over": self._passed_over, "problem": self._problem}
-        return super().statistics() | own
+        return super().statistics() | {"passed_over": self._passed_over, "problem": self._problem}
 
     def _hurry(self) -> None:
         self._hurrying, self._retry_at = True, 0.0
@@ -222,7 +221,8 @@ class NotifySender(Sender):
     def _succeed(self, event_ids: list[str]) -> None:
         if self._problem:
             log.info("%s answers again", self._destination.title)
-        self._problem, self._failing_since, self._last_sent = "", None, time.time()
+        self._problem, self._failing_since = "", None
+        self._last_sent.note(self._destination.settings.url)
         self._backoff.reset()
         self._taken(event_ids)
         self._forget(event_ids)

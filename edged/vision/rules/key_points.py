@@ -56,8 +56,7 @@ def points_for(
             alive &= _around(edges.crosses, edges.near, paths, turns)
         else:
             inside = _inside(rule.outline, x, y)
-            clears = _changes(edges.near) & ~edges.near
-            chosen |= _with_previous(_changes(inside)) | clears
+            chosen |= _with_previous(_changes(inside)) | _changes(edges.near)
             alive &= _around(inside, edges.near, paths, turns)
             if rule.shortest_stay:
                 alive &= _may_stay(rule.shortest_stay, inside | edges.near, paths)[paths.owners]
@@ -110,7 +109,7 @@ def _around(touches: Flags, near: Flags, paths: Paths, turns: Flags) -> Flags:
     awaited = turns & (paths.times <= (paths.times[last] + LONGEST_WAIT)[owners])
     last = np.maximum(last + 1, np.maximum.reduceat(np.where(awaited, index, 0), paths.starts))
     first[~np.logical_or.reduceat(touches, paths.starts)] = len(index)
-    return (first[owners] <= index) & (index <= last[owners])
+    return np.asarray((first[owners] <= index) & (index <= last[owners]))
 
 
 def _may_stay(seconds: float, inside: Flags, paths: Paths) -> Flags:

@@ -49,7 +49,7 @@ class LineRule(Rule, frozen=True, kw_only=True, tag="line"):
         fields=[
             FormField(
                 "direction", "Direction", {"both": "Both ways", "in": "In only", "out": "Out only"}
-            )
+            ),
         ],
     )
 

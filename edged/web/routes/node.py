@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import textwrap
-from pathlib import Path
 
 import msgspec
 from aiohttp import web
 
 from edged.config import edit
 from edged.config.yaml_writer import to_yaml
-from edged.core.errors import EdgedError
 from edged.web import metrics
 from edged.web.frames import TIMEOUT_S, WIDTHS
 from edged.web.replies import RefusalError, read_body, reply, takes, whole_number
@@ -83,11 +81,10 @@ async def read(request: web.Request) -> web.Response:
 async def save(request: web.Request) -> web.Response:
     site = request.app[SITE]
     name, drawing = site.camera_name(request), await read_body(request, edit.CameraEdit)
-    if (path := site.link.config_path) is None:
-        raise RefusalError(422, "edged is running without a config file, so it cannot save rules")
-    async with site.saving:
-        saved = await asyncio.to_thread(edit.save_drawing, path, name, drawing, site.link.check)
-        return reply(msgspec.structs.asdict(saved) | await _reload(request, path))
+    saved, outcome = await site.save(
+        lambda path: edit.save_drawing(path, name, drawing, site.link.check)
+    )
+    return reply(msgspec.structs.asdict(saved) | outcome)
 
 
 @routes.post(f"{RULES}/yaml")
@@ -98,11 +95,3 @@ async def as_yaml(request: web.Request) -> web.Response:
     if site.link.config_path is None:
         text = _SKELETON.format(name=to_yaml(name)) + textwrap.indent(text, "    ")
     return reply({"yaml": text})
-
-
-async def _reload(request: web.Request, path: Path) -> dict[str, list[str]]:
-    try:
-        outcome = await request.app[SITE].link.ask("reload")
-    except EdgedError as error:
-        raise EdgedError(f"{path} was saved, but is not in force: {error}") from None
-    return {"needs_restart": outcome["needs_restart"]}

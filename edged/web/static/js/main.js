@@ -4,22 +4,28 @@ import { get } from "./api.js";
 import { cameraView } from "./cameras/camera.js";
 import { wallView } from "./cameras/wall.js";
 import { connect, disconnect } from "./connection.js";
+import { countsView } from "./counts.js";
 import { fill, html } from "./dom.js";
 import { editorView } from "./editor/editor.js";
 import { eventsView } from "./events/events.js";
 import { currentRoute, link } from "./routes.js";
+import { settingsView } from "./settings/settings.js";
 import { banner } from "./shell/banner.js";
 import { header } from "./shell/header.js";
 import { logIn } from "./shell/login.js";
 import { announce, cameraConfig, listen, named, state, update } from "./state.js";
 import { systemView } from "./system/system.js";
+import { timelineView } from "./timeline.js";
 
 const VIEWS = {
   live: wallView,
   camera: cameraView,
   edit: editorView,
   events: eventsView,
+  timeline: timelineView,
+  counts: countsView,
   system: systemView,
+  settings: settingsView,
 };
 const RETRY_MS = 1500;
 
@@ -33,6 +39,9 @@ function show() {
   const needsCamera = view === "camera" || view === "edit";
   if (!named(VIEWS, view) || (needsCamera && !cameraConfig(parameters.camera))) {
     return location.replace(link("live"));
+  }
+  if (!state.site.cameras.length && (view === "live" || view === "timeline")) {
+    return location.replace(link("settings"));
   }
   leaving.abort();
   leaving = new AbortController();
@@ -52,14 +61,14 @@ async function firstAnswer() {
 }
 
 /** Nothing stays behind the form but unsaved rules, which the editor keeps to itself. */
-async function lock() {
+async function lock(why) {
   if (locked) return;
   locked = true;
   disconnect();
   leaving.abort();
   fill(main);
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  await logIn();
+  await logIn(why);
   locked = false;
   show();
   connect();

@@ -9,3 +9,8 @@ export function currentRoute() {
   const [view, search] = location.hash.replace(/^#\/?/, "").split("?");
   return { view: view || "live", parameters: Object.fromEntries(new URLSearchParams(search)) };
 }
+
+/** Changes the parameters of the view that is shown, and its address, without building it anew. */
+export function revise(view, parameters, changes) {
+  history.replaceState(null, "", link(view, Object.assign(parameters, changes)));
+}

@@ -26,6 +26,11 @@ export function follow(key, signal, listener) {
   listener(state[key]);
 }
 
+export function every(milliseconds, signal, action) {
+  const timer = setInterval(() => document.hidden || action(), milliseconds);
+  signal.addEventListener("abort", () => clearInterval(timer));
+}
+
 /** Looks up a name that a user chose, which may well be "constructor". */
 export const named = (table, name) =>
   table && Object.hasOwn(table, name) ? table[name] : undefined;

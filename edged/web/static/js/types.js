@@ -1,4 +1,4 @@
-// The types of rule, as the daemon describes them, and the mask, which is drawn like one.
+// The types of rule, as the daemon describes them, and the two areas that are drawn like them.
 
 import { html } from "./dom.js";
 import { drawIcon } from "./icons.js";
@@ -12,12 +12,20 @@ const MASK = {
   fields: [],
 };
 
+const PRIVACY = {
+  ...MASK,
+  title: "Privacy",
+  about:
+    "This is blanked in every picture, and nothing in it is seen. The camera then records no clips.",
+  icon: "M3 12s3-6 9-6 9 6 9 6-3 6-9 6-9-6-9-6zM4 4l16 16",
+};
+
 /** Undefined for an event that no rule raised. */
 export const ruleType = (type) => named(state.site.rule_types, type);
 
-export const drawnTypes = () => ({ ...state.site.rule_types, mask: MASK });
+export const drawnTypes = () => ({ ...state.site.rule_types, mask: MASK, privacy: PRIVACY });
 
-export const drawnType = (type) => ruleType(type) ?? MASK;
+export const drawnType = (type) => named(drawnTypes(), type) ?? MASK;
 
 export const isLine = (type) => drawnType(type).shape === "line";
 

@@ -29,6 +29,13 @@ export function moment(time) {
   return `${inZone(time, DAY)}, ${clock(time)}`;
 }
 
+/** To the minute, with the day if it is more than a day away. */
+export function upcoming(time) {
+  const days = (new Date(time) - Date.now()) / 86_400_000;
+  const day = days > 6 ? DAY : days > 1 ? { weekday: "short" } : {};
+  return inNamedZone(time, { ...day, hour: "numeric", minute: "2-digit" });
+}
+
 export function duration(seconds) {
   const units = [
     ["day", 86400],

@@ -41,3 +41,7 @@ export function fromWall(wall) {
   const moments = [-24, 24].map((hours) => wall - offsetAt(wall + hours * HOUR_MS));
   return moments.find((moment) => moment + offsetAt(moment) === wall) ?? moments[0];
 }
+
+/** What the zone's clocks show, as `2030-01-31T07:15:00`. */
+export const wallOf = (time) => new Date(time + offsetAt(time)).toISOString().slice(0, 19);
+export const dayOf = (time) => wallOf(time).slice(0, 10);

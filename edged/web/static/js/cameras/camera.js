@@ -1,6 +1,8 @@
 // One camera, large, with its layers, its rules' figures and its latest events.
 
+import { chip } from "../controls.js";
 import { html, refill } from "../dom.js";
+import { isUnsaved } from "../editor/drafts.js";
 import { latestEvents } from "../events/latest.js";
 import { icon } from "../icons.js";
 import { reading } from "../picture/overlay.js";
@@ -9,7 +11,7 @@ import { link } from "../routes.js";
 import { cameraConfig, cameraStatus, follow, state } from "../state.js";
 import { typeSymbol } from "../types.js";
 import { joined, number } from "../words.js";
-import { armingReason, armingSwitch } from "./arming.js";
+import { armingReason, armingSwitch, ruleState } from "./arming.js";
 
 const LAYERS = { boxes: "Boxes", trails: "Trails", rules: "Rules", debug: "Motion and tiles" };
 const hiddenLayers = new Set(["debug"]);
@@ -37,6 +39,7 @@ export function cameraView({ camera: name }, signal) {
           html("a.button", { href: link("edit", { camera: name }) }, icon("edit"), "Edit rules"),
         ),
         armingReason(name, signal),
+        unsavedNote(name),
         player.element,
         layerSwitches(player),
       ),
@@ -55,6 +58,14 @@ export function frameRate(name, signal) {
   return element;
 }
 
+export const unsavedNote = (camera) =>
+  isUnsaved(camera) &&
+  html(
+    "div.arming-reason",
+    html("p.notable", "Your changes to this camera's rules are not saved."),
+    html("a.button", { href: link("edit", { camera }) }, "Go on editing"),
+  );
+
 function layerSwitches(player) {
   const legend = html(
     "span.legend",
@@ -67,22 +78,18 @@ function layerSwitches(player) {
     player.element.dataset.hidden = [...hiddenLayers].join(" ");
     legend.hidden = hiddenLayers.has("debug");
   };
-  const chip = ([layer, title]) => {
+  const layerChip = ([layer, title]) => {
     const onchange = ({ target }) => {
       hiddenLayers[target.checked ? "delete" : "add"](layer);
       apply();
     };
-    return html(
-      "label.chip",
-      html("input", { type: "checkbox", checked: !hiddenLayers.has(layer), onchange }),
-      title,
-    );
+    return chip(title, { checked: !hiddenLayers.has(layer), onchange });
   };
   apply();
   return html(
     "footer.chips",
     { role: "group", "aria-label": "Layers" },
-    Object.entries(LAYERS).map(chip),
+    Object.entries(LAYERS).map(layerChip),
     legend,
   );
 }
@@ -92,7 +99,7 @@ function ruleFigures(camera, signal) {
   follow("status", signal, () => {
     const rules = cameraConfig(camera)?.rules ?? [];
     const readings = cameraStatus(camera)?.readings;
-    refill(list, rules, () =>
+    refill(list, [rules, rules.map((rule) => ruleState(camera, rule))], () =>
       rules.length ? rules.map((rule) => ruleCard(camera, rule)) : noRules(),
     );
     list
@@ -111,6 +118,7 @@ const ruleCard = (camera, rule) =>
       "span.lines",
       html("b", rule.name),
       html("small", joined(rule.type, rule.labels?.join(", "))),
+      html("small.state", { "data-tone": ruleState(camera, rule)[0] }, ruleState(camera, rule)[1]),
     ),
     html("output", { "aria-live": "off" }),
   );

@@ -5,8 +5,8 @@ import { latestEvents } from "../events/latest.js";
 import { Player } from "../picture/player.js";
 import { link } from "../routes.js";
 import { state } from "../state.js";
-import { armingReason, armingSwitch } from "./arming.js";
-import { cameraView, frameRate } from "./camera.js";
+import { armingReason, armingSwitch, ruleStates } from "./arming.js";
+import { cameraView, frameRate, unsavedNote } from "./camera.js";
 
 export function wallView(_, signal) {
   const names = state.site.cameras.map((camera) => camera.name);
@@ -34,6 +34,8 @@ function cameraCard(name, signal) {
       frameRate(name, signal),
       armingSwitch(name, signal),
     ),
+    ruleStates(name, signal),
     armingReason(name, signal),
+    unsavedNote(name),
   );
 }

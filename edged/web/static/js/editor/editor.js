@@ -4,7 +4,8 @@ import { fill, html } from "../dom.js";
 import { icon } from "../icons.js";
 import { Player } from "../picture/player.js";
 import { link } from "../routes.js";
-import { draftOf } from "./drafts.js";
+import { toast } from "../shell/toast.js";
+import { draftOf, isUnsaved } from "./drafts.js";
 import { followKeys } from "./keys.js";
 import { shapeList } from "./panel.js";
 import { followPointer } from "./pointer.js";
@@ -12,11 +13,15 @@ import { savingBar } from "./saving.js";
 import { Sketch } from "./sketch.js";
 import { drawSurface } from "./surface.js";
 import { guide, toolbar } from "./toolbar.js";
+import { whatIf } from "./what-if.js";
 
 export function editorView({ camera }, signal) {
   const view = html("div");
   let leaving = new AbortController();
-  signal.addEventListener("abort", () => leaving.abort());
+  signal.addEventListener("abort", () => {
+    leaving.abort();
+    if (isUnsaved(camera)) toast(new Error(`your changes to ${camera} are not saved yet`));
+  });
 
   async function load() {
     try {
@@ -47,7 +52,9 @@ function editor(camera, draft, reopen, signal) {
   });
   const draw = () => drawSurface(surface, draft, sketch, player.size);
   player.element.dataset.hidden = "rules debug";
-  player.stage.append(surface);
+  const trial = whatIf(camera, draft, signal);
+  player.stage.append(...trial.layers, surface);
+  signal.addEventListener("abort", () => sketch.settle());
   player.stage.addEventListener("resized", draw);
   for (const source of [draft, sketch]) source.addEventListener("change", draw, { signal });
   followPointer(surface, draft, sketch);
@@ -72,9 +79,10 @@ function editor(camera, draft, reopen, signal) {
     ),
     html(
       "aside.card",
-      html("header", html("h2", "Rules and masks")),
+      html("header", html("h2", "Rules and areas")),
       shapeList(draft, signal),
-      savingBar(camera, draft, reopen, signal),
+      savingBar(camera, draft, sketch, reopen, signal),
     ),
+    trial.element,
   );
 }

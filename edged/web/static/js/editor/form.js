@@ -1,23 +1,37 @@
-// The selected rule's name, labels and main options. Its other keys pass through untouched.
+// Every setting of the selected rule. A key that has its default is left out of the draft.
 
+import { chip, chipGroup, field, select, textInput } from "../controls.js";
 import { html } from "../dom.js";
 import { icon } from "../icons.js";
-import { state } from "../state.js";
+import { named, state } from "../state.js";
 import { drawnType, isLine, ruleType, startingKeys } from "../types.js";
+import { capital } from "../words.js";
+import { scheduleFields } from "./schedule.js";
 
-const COMMON_KEYS = ["name", "type", "points", "labels", "cooldown", "anchor", "min_score"];
+/** What a rule had as each of its earlier types. As a symbol, it is never saved. */
+const EARLIER = Symbol();
+const OWN_TITLES = { dead_band: "Dead band, in heights", grace: "Grace, in seconds" };
+const SIZES = {
+  min_height: "Least height",
+  max_height: "Greatest height",
+  min_width: "Least width",
+  max_width: "Greatest width",
+};
+const CHOICES = {
+  alarm: ["What it does", [true, "Raises alarms"], [false, "Only counts"]],
+  moving: ["Objects that", [true, "Move"], [false, "Stand still"], ["any", "Move or stand"]],
+  anchor: ["An object is at its", ["feet", "Feet"], ["centre", "Centre"]],
+  on_motion: ["Unrecognised objects", [false, "Go by the labels"], [true, "Always count"]],
+  if_no_attribute: ["If there is no result", ["ignore", "No alarm"], ["alarm", "Alarm"]],
+};
+const openSections = new Set();
 
 export function ruleForm(draft) {
   const shape = draft.selected;
-  const kept = Object.keys(shape).filter(
-    (key) => shape[key] !== undefined && !isEditable(shape, key),
-  );
   const swap = () => draft.change({ points: [...draft.selected.points].reverse() });
   return [
     html("p.faint", drawnType(shape.type).about),
-    shape.type !== "mask" && fields(draft, shape),
-    kept.length > 0 &&
-      html("p.faint", "Kept as the file has them: ", html("code", kept.join(", "))),
+    ruleType(shape.type) && settings(draft, shape, ruleType(shape.type)),
     html(
       "div.actions",
       isLine(shape.type) && html("button", { onclick: swap }, icon("swap"), "Swap in and out"),
@@ -26,128 +40,180 @@ export function ruleForm(draft) {
   ];
 }
 
-/** A key may hold a table by label, which one field cannot show. */
-const ownFields = (shape) =>
-  drawnType(shape.type).fields.filter(({ key }) => typeof shape[key] !== "object");
+function settings(draft, shape, own) {
+  const defaults = { ...own.common, ...own.defaults };
+  const text = (key, title, read = numberOrText) =>
+    field(
+      title,
+      typed(key, shape[key], defaults[key], (value) =>
+        draft.change({ [key]: value && read(value) }, key),
+      ),
+    );
+  function choice(key, [title, ...options] = CHOICES[key]) {
+    const store = (value) => draft.change({ [key]: value === defaults[key] ? undefined : value });
+    return field(title, select(options, shape[key] ?? defaults[key], store, { name: key }));
+  }
+  function ownField({ key, title, choices }) {
+    const options = Object.entries(choices);
+    if (options.length) return choice(key, [title, ...options]);
+    return key === own.per_label && tableOf(shape) ? perLabel(draft, key, title) : text(key, title);
+  }
+  const types = Object.entries(state.site.rule_types)
+    .filter(([, other]) => other.shape === own.shape)
+    .map(([type, { title }]) => [type, title]);
+  const retype = (type) => draft.reshape(retyped(draft.selected, type));
+  const rest = Object.keys(own.defaults).filter((key) => !own.fields.some((f) => f.key === key));
+  const attributes = attributeChips(draft, shape.attributes ?? {});
+  return [
+    html(
+      "div.fields",
+      text("name", "Name", String),
+      types.length > 1 && field("Type", select(types, shape.type, retype, { name: "type" })),
+      own.fields.map(ownField),
+      choice("alarm"),
+    ),
+    labelChips(draft, shape),
+    own.per_label && perLabelSwitch(draft, shape, own.per_label),
+    scheduleFields(draft),
+    attributes.length > 0 &&
+      section(
+        "Attributes",
+        attributes,
+        html("div.fields", text("attribute_wait", "Wait, in seconds"), choice("if_no_attribute")),
+      ),
+    section(
+      "Size and movement",
+      html("p.faint", "Sizes are fractions of the picture, from 0 to 1."),
+      html(
+        "div.fields",
+        Object.entries(SIZES).map(([key, title]) => text(key, title)),
+        choice("moving"),
+        choice("on_motion"),
+      ),
+    ),
+    section(
+      "Fine tuning",
+      html(
+        "div.fields",
+        text("cooldown", "Cooldown, in seconds"),
+        text("min_score", "Least score, 0 to 1"),
+        shape.points && choice("anchor"),
+        rest.map((key) => text(key, OWN_TITLES[key] ?? capital(key.replaceAll("_", " ")))),
+      ),
+    ),
+  ];
+}
 
-const isEditable = (shape, key) =>
-  COMMON_KEYS.includes(key) || ownFields(shape).some((field) => field.key === key);
+// Text that is no number goes to the server as it is: it knows "5m", and words its refusals.
+const numberOrText = (text) => (Number.isNaN(Number(text)) ? text : Number(text));
+
+const typed = (name, value, placeholder, store) =>
+  textInput({
+    name,
+    value,
+    placeholder,
+    oninput: ({ target }) => store(target.value.trim() || undefined),
+  });
+
+const section = (title, ...content) =>
+  html(
+    "details",
+    {
+      open: openSections.has(title),
+      ontoggle: ({ target }) => openSections[target.open ? "add" : "delete"](title),
+    },
+    html("summary", title),
+    html("div.stack", content),
+  );
+
+/** The rule's value for each label, if it has one for each. */
+function tableOf(shape) {
+  const value = shape[ruleType(shape.type).per_label];
+  return typeof value === "object" ? value : null;
+}
+
+const labelsOf = (shape) => shape.labels ?? Object.keys(tableOf(shape) ?? {});
+
+/** The table for these labels. A new one gets the first value, which also stands for none. */
+function tableFor(labels, table) {
+  const [first] = Object.values(table);
+  const entries = labels.map((label) => [label, named(table, label) ?? first]);
+  return labels.length ? Object.fromEntries(entries) : first;
+}
+
+/** The changes that give a rule these labels, with a table's keys in step. */
+function labelled(shape, labels) {
+  const table = tableOf(shape);
+  const listed = labels.length && (shape.labels || !table) ? labels : undefined;
+  const key = ruleType(shape.type).per_label;
+  return { labels: listed, ...(table && { [key]: tableFor(labels, table) }) };
+}
 
 /** The changes that give a rule another type. A key stays if both have it, with one default. */
 function retyped(shape, type) {
-  const foreign = Object.entries(ruleType(shape.type).defaults).filter(
-    ([key, value]) => ruleType(type).defaults[key] !== value,
-  );
+  const [from, to] = [ruleType(shape.type).defaults, ruleType(type).defaults];
+  const differing = (keys, other) => Object.keys(keys).filter((key) => keys[key] !== other[key]);
+  const earlier = shape[EARLIER]?.[type] ?? { type, ...startingKeys(type) };
   return {
-    ...Object.fromEntries(foreign.map(([key]) => [key, undefined])),
-    ...startingKeys(type),
+    ...Object.fromEntries(differing(from, to).map((key) => [key, undefined])),
+    ...Object.fromEntries(differing(to, from).map((key) => [key, earlier[key]])),
+    ...labelled(earlier, labelsOf(shape)),
+    [EARLIER]: { ...shape[EARLIER], [shape.type]: shape },
     type,
   };
 }
 
-function fields(draft, shape) {
-  const own = ruleType(shape.type);
-  const field = (title, control) => html("label.field", title, control);
+const perLabel = (draft, key, title) =>
+  Object.entries(tableOf(draft.selected)).map(([label, value]) => {
+    const store = (text) =>
+      draft.change(
+        { [key]: { ...draft.selected[key], [label]: text ? numberOrText(text) : "" } },
+        `${key} ${label}`,
+      );
+    return field(`${title}: ${label}`, typed(`${key} ${label}`, value, null, store));
+  });
 
-  // Text that is no number goes to the server as it is: it knows "5m", and words its refusals.
-  function text(
-    key,
-    placeholder,
-    read = (typed) => (Number.isNaN(Number(typed)) ? typed : Number(typed)),
-  ) {
-    const oninput = ({ target }) =>
-      draft.change({ [key]: target.value.trim() ? read(target.value.trim()) : undefined }, key);
-    return html("input", {
-      name: key,
-      value: shape[key],
-      placeholder,
-      autocomplete: "off",
-      autocapitalize: "off",
-      oninput,
-    });
+function perLabelSwitch(draft, shape, key) {
+  function onchange({ target }) {
+    const now = draft.selected;
+    const [labels, table] = [labelsOf(now), tableOf(now) ?? { "": now[key] ?? "" }];
+    draft.reshape({ labels, [key]: tableFor(target.checked ? labels : [], table) });
   }
-
-  /** The first option is the default, which the file need not hold. */
-  function choice(
-    key,
-    options,
-    changes = (value) => ({ [key]: value === options[0][0] ? undefined : value }),
-  ) {
-    return html(
-      "select",
-      { name: key, onchange: ({ target }) => draft.change(changes(target.value)) },
-      options.map(([value, title]) =>
-        html("option", { value, selected: value === shape[key] }, title),
-      ),
-    );
-  }
-
-  function ownField({ key, title, choices }) {
-    const options = Object.entries(choices);
-    return field(title, options.length ? choice(key, options) : text(key, own.defaults[key]));
-  }
-
-  const types = Object.entries(state.site.rule_types)
-    .filter(([, other]) => other.shape === own.shape)
-    .map(([type, { title }]) => [type, title]);
-  return [
-    html(
-      "div.fields",
-      field("Name", text("name", "", String)),
-      types.length > 1 &&
-        field(
-          "Type",
-          choice("type", types, (type) => retyped(draft.selected, type)),
-        ),
-      ownFields(shape).map(ownField),
-      field("Cooldown, in seconds", text("cooldown", "0")),
-      field("Least score, 0 to 1", text("min_score", "0")),
-      shape.points &&
-        field(
-          "An object is at its",
-          choice("anchor", [
-            ["feet", "Feet"],
-            ["centre", "Centre"],
-          ]),
-        ),
-    ),
-    labelChips(draft, shape.labels ?? []),
-  ];
+  const attributes = { name: "per label", checked: Boolean(tableOf(shape)), onchange };
+  return labelsOf(shape).length > 0 && html("div.chips", chip("A time for each label", attributes));
 }
 
-function labelChips(draft, chosen) {
-  function store() {
-    const labels = [...group.querySelectorAll(":checked")].map((box) => box.value);
-    draft.change({ labels: labels.length ? labels : undefined });
-  }
-
-  const chip = (label, checked) =>
-    html(
-      "label.chip",
-      html("input", { type: "checkbox", value: label, checked, onchange: store }),
-      label,
-    );
-
+function labelChips(draft, shape) {
+  const store = (labels) => draft.reshape(labelled(draft.selected, labels));
   function addTyped({ target }) {
     const label = target.value.trim().toLowerCase();
-    const known = [...group.querySelectorAll("[type=checkbox]")].find((box) => box.value === label);
-    if (known) known.checked = true;
-    else if (label) target.before(chip(label, true));
     target.value = "";
-    store();
+    if (label) store([...new Set([...labelsOf(draft.selected), label])]);
   }
-
-  const group = html(
-    "div.chips",
-    [...new Set([...state.site.labels, ...chosen])].map((label) =>
-      chip(label, chosen.includes(label)),
-    ),
-    html("input.other", {
-      placeholder: "another…",
-      "aria-label": "Another label",
-      autocapitalize: "off",
-      onchange: addTyped,
-    }),
-  );
-  return html("fieldset.field", html("legend", "Labels (none means all)"), group);
+  const other = textInput({
+    name: "another label",
+    class: "other",
+    placeholder: "another…",
+    "aria-label": "Another label",
+    onchange: addTyped,
+  });
+  return chipGroup("Labels (none means all)", state.site.labels, labelsOf(shape), store, other);
 }
+
+/** A classifier may have a hundred answers, so only the chosen ones are chips. */
+const attributeChips = (draft, wanted) =>
+  Object.entries(state.site.attributes).map(([name, answers]) => {
+    const chosen = named(wanted, name) ?? [];
+    function store(values) {
+      const all = Object.entries({ ...wanted, [name]: values }).filter(([, each]) => each.length);
+      draft.reshape({ attributes: all.length ? Object.fromEntries(all) : undefined });
+    }
+    const others = answers.filter((answer) => !chosen.includes(answer)).sort();
+    const add = select(
+      [["", "add…"], ...others.map((answer) => [answer, answer])],
+      "",
+      (answer) => store([...chosen, answer]),
+      { name: `add ${name}`, class: "other", "aria-label": `Add a ${name}` },
+    );
+    return chipGroup(`${capital(name)} (none means any)`, [], chosen, store, add);
+  });

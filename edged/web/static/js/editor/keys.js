@@ -18,14 +18,16 @@ export function followKeys(surface, draft, sketch, signal) {
     const shape = draft.selected;
     const { kind, index } = handleOf(target) || {};
     if (key === "Escape") return () => draft.select(-1);
-    if (key === "Delete" || key === "Backspace") {
+    // Backspace is all that a Mac has, but elsewhere it is often pressed for "back".
+    const onSurface = surface.contains(target);
+    if (key === "Backspace" ? onSurface : key === "Delete" && (onSurface || target.dataset.row)) {
       return () =>
         kind === "point" ? draft.change({ points: withoutPoint(shape, index) }) : draft.remove();
     }
     if (kind === "gap" && (key === "Enter" || key === " ")) {
       return () => draft.change({ points: withPointAfter(shape.points, index) });
     }
-    if (!ARROWS[key] || !shape.points || !surface.contains(target)) return null;
+    if (!ARROWS[key] || !shape.points || !onSurface) return null;
     const shift = ARROWS[key].map((sign) => sign * (shiftKey ? LONG_STEP : STEP));
     const points =
       kind === "point"

@@ -1,12 +1,12 @@
 // The list of rules and masks, with the selected one's form opened beneath it.
 
 import { fill, html, refill } from "../dom.js";
-import { drawnType, typeSymbol } from "../types.js";
+import { drawnType, ruleType, typeSymbol } from "../types.js";
 import { ruleForm } from "./form.js";
 
 export function shapeList(draft, signal) {
   const list = html("ul.shapes");
-  let undone = 0;
+  let reshaped = 0;
 
   function row(shape, index) {
     const open = index === draft.index;
@@ -27,27 +27,27 @@ export function shapeList(draft, signal) {
   // Typing in the form must not redraw it, so only a change of its layout does.
   function draw() {
     const focused = list.contains(document.activeElement) && document.activeElement;
-    refill(list, [draft.shapes.map((shape) => shape.type), draft.index, undone], () =>
+    refill(list, [draft.shapes.map((shape) => shape.type), draft.index, reshaped], () =>
       draft.shapes.map(row),
     );
     list.querySelectorAll(".row b").forEach((name, index) => {
       const shape = draft.shapes[index];
-      fill(name, shape.name ?? (shape.type === "mask" ? "mask" : "(no name)"));
+      fill(name, shape.name ?? (ruleType(shape.type) ? "(no name)" : shape.type));
     });
     if (!focused || focused.isConnected) return;
     const same = focused.name
-      ? `[name="${focused.name}"]`
+      ? `[name="${CSS.escape(focused.name)}"]`
       : `[data-row="${focused.dataset.row ?? 0}"]`;
-    list.querySelector(same)?.focus();
+    list.querySelector(same)?.focus({ preventScroll: true });
   }
 
-  function showUndone() {
-    undone += 1;
+  function drawAnew() {
+    reshaped += 1;
     draw();
   }
 
   draft.addEventListener("change", draw, { signal });
-  draft.addEventListener("undone", showUndone, { signal });
+  draft.addEventListener("reshaped", drawAnew, { signal });
   draw();
   return list;
 }

@@ -5,15 +5,16 @@ import { icon } from "../icons.js";
 import { link } from "../routes.js";
 import { toast } from "../shell/toast.js";
 import { capital, restartNote } from "../words.js";
+import { listOf } from "./draft.js";
 import { discardDraft, draftAsYaml, saveDraft } from "./drafts.js";
 import { showYaml } from "./yaml.js";
 
 const CONFLICT = 409;
 const CONFLICT_ADVICE = "YAML shows a copy of your work, and Discard reads the file again.";
 /** Such as `rules[2].seconds: the cause`. */
-const MISTAKE = /\b(rule|mask)s\[(\d+)\]\.?(\w*)\S*: (.*)/s;
+const MISTAKE = /\b(rules|masks|privacy)\[(\d+)\]\.?(\w*)\S*: (.*)/s;
 
-export function savingBar(camera, draft, reopen, signal) {
+export function savingBar(camera, draft, sketch, reopen, signal) {
   const hasFile = Boolean(draft.revision);
   const complaint = html("div.complaint", { role: "alert" });
   const button = (selector, action, ...content) =>
@@ -38,25 +39,34 @@ export function savingBar(camera, draft, reopen, signal) {
 
   function startOver() {
     if (!confirm("Discard your changes?")) return;
+    sketch.cancel();
     discardDraft(camera);
     reopen();
   }
 
   async function offerYaml() {
+    sketch.settle();
     showYaml(await draftAsYaml(camera), hasFile);
   }
 
   async function store() {
-    toast(`Saved, and in force. ${restartNote(await saveDraft(camera))}`);
-    if (!signal.aborted) location.assign(link("camera", { camera }));
+    sketch.settle();
+    if (sketch.points.length)
+      throw new Error("the new shape needs another point; pick it, or cancel");
+    const note = restartNote(await saveDraft(camera));
+    const hasMore = draft.isChanged || sketch.points.length > 0;
+    toast(
+      `Saved, and in force. ${hasMore ? "What you changed since is not saved yet." : ""} ${note}`,
+    );
+    if (!signal.aborted && !hasMore) location.assign(link("camera", { camera }));
   }
 
   function draw() {
     undo.disabled = !draft.canUndo;
-    discard.disabled = save.disabled = !draft.isChanged;
+    discard.disabled = save.disabled = !draft.isChanged && !sketch.points.length;
   }
 
-  draft.addEventListener("change", draw, { signal });
+  for (const source of [draft, sketch]) source.addEventListener("change", draw, { signal });
   draw();
   return html("div.saving", complaint, html("div.actions", undo, discard, yaml, hasFile && save));
 }
@@ -64,10 +74,10 @@ export function savingBar(camera, draft, reopen, signal) {
 /** Names the shape that a refusal points to, and selects it. */
 function explain({ message, status }, draft) {
   if (status === CONFLICT) return `${message}.\n${CONFLICT_ADVICE}`;
-  const [, kind, index, key, cause] = message.match(MISTAKE) ?? [];
-  const shape = draft.shapes.filter(({ type }) => (type === "mask") === (kind === "mask"))[index];
+  const [, list, index, key, cause] = message.match(MISTAKE) ?? [];
+  const shape = draft.shapes.filter((each) => listOf(each) === list)[index];
   if (!shape) return capital(message);
   draft.select(draft.shapes.indexOf(shape));
-  const name = shape.name ? `“${shape.name}”` : `This ${kind}`;
+  const name = shape.name ? `“${shape.name}”` : "This shape";
   return `${name}${key && `, ${key}`}: ${cause}`;
 }

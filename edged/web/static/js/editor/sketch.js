@@ -42,6 +42,11 @@ export class Sketch extends EventTarget {
     this.start(null);
   }
 
+  /** Keeps the corners that have been picked, if they are enough for a shape. */
+  settle() {
+    if (this.canFinish) this.finish();
+  }
+
   hover(point) {
     this.#set(this.points, [...this.points, point]);
   }

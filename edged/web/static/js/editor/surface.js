@@ -19,7 +19,7 @@ export function drawSurface(surface, draft, sketch, size) {
       placed.sort((a, b) => depth(a) - depth(b)).map(outline),
       sketch.preview.length > 1 && drawShape({ type: sketch.type, points: sketch.preview }, size),
     ),
-    placed.map(([, shape]) => shapeTag(shape, shape.name ?? "mask")),
+    placed.map(([, shape]) => shapeTag(shape, shape.name ?? shape.type)),
     sketch.points.map((point) => html("span.handle", { style: at(point) })),
     !sketch.type && draft.selected?.points && handles(draft.selected),
   );

@@ -7,6 +7,7 @@ export function toolbar(surface, draft, sketch, signal) {
   function choose(type) {
     const { shape } = drawnType(type);
     const putDown = sketch.type === type || !shape;
+    sketch.settle();
     sketch.start(putDown ? null : type);
     if (!shape) return draft.add(type);
     draft.select(-1);

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { fill, html } from "../dom.js";
-import { listen } from "../state.js";
+import { every, listen } from "../state.js";
 import { counted, number } from "../words.js";
 import { inZone, offsetAt } from "../zone.js";
 
@@ -33,8 +33,9 @@ export function hourChart({ filter, span, title, chosen, onchoose }, signal) {
       starts.map((start) => bar(start, counts.get(start) ?? 0, Math.max(1, ...counts.values()))),
     );
     bars.children[focused]?.focus();
+    const shown = chosen ? [counts.get(chosen) ?? 0] : [...counts.values()];
     total.textContent = counted(
-      [...counts.values()].reduce((sum, count) => sum + count, 0),
+      shown.reduce((sum, count) => sum + count, 0),
       "event",
     );
   }
@@ -61,6 +62,7 @@ export function hourChart({ filter, span, title, chosen, onchoose }, signal) {
   }
 
   listen("history", signal, load);
+  every(60_000, signal, load);
   load();
   return html("section.card.chart", html("header", html("h2", title), total), bars);
 }

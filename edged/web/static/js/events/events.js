@@ -2,16 +2,19 @@
 
 import { get } from "../api.js";
 import { fill, html, refill } from "../dom.js";
-import { link } from "../routes.js";
+import { revise } from "../routes.js";
+import { toast } from "../shell/toast.js";
 import { listen, state } from "../state.js";
 import { capital, joined } from "../words.js";
-import { fromWall, inZone, isForeign, offsetAt } from "../zone.js";
+import { dayOf, fromWall, inZone, isForeign, offsetAt } from "../zone.js";
 import { HOUR, hourChart } from "./chart.js";
 import { Feed } from "./feed.js";
+import { findEvent, openEvent } from "./viewer.js";
 
 const PAGE_SIZE = 40;
 const FILTERS = ["camera", "rule", "label", "type"];
 const FULL_DATE = { weekday: "long", day: "numeric", month: "long", year: "numeric" };
+const MINUTE = { hour: "numeric", minute: "2-digit" };
 const NO_HISTORY = "The config turns the history off, so events show here only as they happen.";
 
 export function eventsView(parameters, signal) {
@@ -20,11 +23,11 @@ export function eventsView(parameters, signal) {
   signal.addEventListener("abort", () => leaving.abort());
 
   function choose(changes) {
-    Object.assign(parameters, changes);
-    history.replaceState(null, "", link("events", parameters));
+    const { id } = parameters;
+    revise("events", parameters, { ...changes, id: null });
     leaving.abort();
     leaving = new AbortController();
-    fill(results, drawResults(parameters, choose, leaving.signal));
+    fill(results, drawResults({ ...parameters, id }, choose, leaving.signal));
   }
 
   choose({});
@@ -82,8 +85,9 @@ function selects(parameters, choose, signal) {
 
 function drawResults(parameters, choose, signal) {
   const filter = Object.fromEntries(FILTERS.map((key) => [key, parameters[key]]));
-  const day = daySpan(parameters.day);
   const hour = Number(parameters.hour) || null;
+  const day = daySpan(hour && hour < lastDay().since ? dayOf(hour * 1000) : parameters.day);
+  const fixed = day ?? (hour && lastDay()); // or a chosen hour would slide off the chart
   const older = html(
     "button.older",
     { hidden: true, onclick: () => feed.loadOlder() },
@@ -98,16 +102,20 @@ function drawResults(parameters, choose, signal) {
   );
   const chart = {
     filter,
-    span: () => day ?? lastDay(),
+    span: () => fixed ?? lastDay(),
     title: joined(
-      day ? inZone(day.since * 1000, FULL_DATE) : "Last 24 hours",
+      span ? inZone(span.since * 1000, FULL_DATE) : "Last 24 hours",
+      hour && [hour, hour + HOUR].map((time) => inZone(time * 1000, MINUTE)).join(" to "),
       isForeign(day ? day.since * 1000 : Date.now()) && state.site.timezone,
     ),
     chosen: hour,
     onchoose: (start) => choose({ hour: start }),
   };
+  if (parameters.id)
+    findEvent(parameters.id).then((entry) => signal.aborted || openEvent(entry, feed), toast);
   return [
     state.site.history && hourChart(chart, signal),
+    state.site.history && !span && html("h2", "All stored events"),
     html("div.gallery", feed.element, feed.note),
     older,
   ];

@@ -3,12 +3,13 @@
 import { get } from "../api.js";
 import { fill, html } from "../dom.js";
 import { icon } from "../icons.js";
-import { listen, state } from "../state.js";
+import { every, listen, state } from "../state.js";
 import { coloured, ruleType, typeIcon } from "../types.js";
-import { capital, headline, moment, particulars } from "../words.js";
+import { capital, headline, joined, moment, particulars } from "../words.js";
 import { openEvent } from "./viewer.js";
 
 const CLIP_RECHECK_MS = 4000;
+const LONGEST_PAGE = 500;
 const MATCHED = ["camera", "rule", "label", "type"];
 const SYMBOLS = {
   camera_offline: "offline",
@@ -22,6 +23,7 @@ const SYMBOLS = {
   started: "play",
   stopped: "leave",
   reloaded: "reload",
+  recovered: "check",
   paused: "warning",
   unclean_end: "warning",
 };
@@ -33,6 +35,7 @@ export class Feed {
   #entries = [];
   #rows = new Map();
   #onchange;
+  #requests = 0;
 
   element = html("ol.feed");
   note = html("p.empty");
@@ -45,40 +48,52 @@ export class Feed {
     this.#onchange = onchange;
     listen("event", signal, (event) => this.#matches(event) && this.#take([{ event }]));
     listen("history", signal, () => this.#load());
-    const timer = setInterval(
-      () => state.status && this.#awaitsClip && this.#load(),
-      CLIP_RECHECK_MS,
-    );
-    signal.addEventListener("abort", () => clearInterval(timer));
+    every(CLIP_RECHECK_MS, signal, () => state.status && this.#awaitsClip && this.#load());
     this.#load();
   }
 
   loadOlder() {
     this.#room += this.#pageSize;
-    return this.#load(
-      Math.min(...this.#entries.map((entry) => entry.position ?? Number.MAX_SAFE_INTEGER)),
-    );
+    return this.#load();
+  }
+
+  /** Gives a function that finds an entry's newer or older neighbour, also beyond the list. */
+  stepper(first) {
+    let known = [first];
+    return async (entry, by) => {
+      known = newestFirst(known, this.#entries);
+      if (by > 0 && known.at(-1).event.id === entry.event.id && entry.position)
+        known = newestFirst(known, (await this.#page(this.#pageSize, entry.position)).events);
+      return known[known.findIndex(({ event }) => event.id === entry.event.id) + by];
+    };
   }
 
   get #awaitsClip() {
     return this.#entries.slice(0, this.#pageSize).some((entry) => entry.clip_pending);
   }
 
-  async #load(before) {
+  #page(limit, before) {
+    return get("events", { ...this.#filter, limit: Math.min(limit, LONGEST_PAGE), before });
+  }
+
+  /** Reads all that is shown again, since any of it may have expired. One reading at a time. */
+  async #load() {
+    if (this.#requests++) return;
     try {
-      const { events, more } = await get("events", {
-        ...this.#filter,
-        limit: this.#pageSize,
-        before,
-      });
-      const joinsOn =
-        before || events.some((entry) => this.#rows.get(entry.event.id)?.entry.position);
-      if (more && !joinsOn) this.#entries = []; // or there would be a gap that nothing shows
-      if (before || !joinsOn) this.hasMore = more;
-      this.#take(events);
+      let [stored, more] = [[], true];
+      while (more && stored.length < this.#room) {
+        const page = await this.#page(this.#room - stored.length, stored.at(-1)?.position);
+        [stored, more] = [[...stored, ...page.events], page.more];
+      }
+      this.hasMore = more;
+      this.#entries = this.#entries.filter((entry) => !entry.position);
+      this.#take(stored);
     } catch (refusal) {
       fill(this.note, icon("warning"), capital(refusal.message));
     }
+    const isWantedAgain = this.#requests > 1;
+    this.#requests = 0;
+    if (isWantedAgain) this.#load();
   }
 
   #matches(event) {
@@ -89,11 +104,7 @@ export class Feed {
   }
 
   #take(fresh) {
-    const byId = new Map(this.#entries.map((entry) => [entry.event.id, entry]));
-    for (const entry of fresh) byId.set(entry.event.id, { ...byId.get(entry.event.id), ...entry });
-    const all = [...byId.values()].sort(
-      (a, b) => Date.parse(b.event.time) - Date.parse(a.event.time),
-    );
+    const all = newestFirst(this.#entries, fresh);
     this.#entries = all.slice(0, this.#room);
     this.hasMore ||= all.slice(this.#room).some((entry) => entry.position);
     this.#draw();
@@ -115,25 +126,36 @@ export class Feed {
   #row(entry) {
     const { event } = entry;
     const row =
-      this.#rows.get(event.id) ?? newRow(event, () => openEvent(event.id, () => this.#entries));
+      this.#rows.get(event.id) ??
+      newRow(event, () => openEvent(this.#rows.get(event.id).entry, this));
     if (entry.picture && !row.entry?.picture) {
       row.thumb.append(
         html("img", { loading: "lazy", src: entry.picture, alt: "", onload: reveal }),
       );
     }
+    if (!entry.picture) row.thumb.querySelector("img")?.remove();
+    fill(row.marks, joined(capital(entry.verdict ?? ""), entry.kept && "Kept"));
     row.thumb.dataset.clip = Boolean(entry.clip);
     return { ...row, entry };
   }
 }
 
+function newestFirst(entries, fresh) {
+  const byId = new Map(entries.map((entry) => [entry.event.id, entry]));
+  for (const entry of fresh) byId.set(entry.event.id, { ...byId.get(entry.event.id), ...entry });
+  return [...byId.values()].sort((a, b) => Date.parse(b.event.time) - Date.parse(a.event.time));
+}
+
 const reveal = ({ target }) => target.classList.add("loaded");
 
 function newRow(event, onclick) {
+  const marks = html("span.marks");
   const thumb = html(
     "span.thumb",
     coloured(event.type),
     ruleType(event.type) ? typeIcon(event.type) : icon(SYMBOLS[event.type] ?? "bell"),
     html("span.clip", icon("play")),
+    marks,
   );
   const element = html(
     "li",
@@ -149,5 +171,5 @@ function newRow(event, onclick) {
       ),
     ),
   );
-  return { element, thumb };
+  return { element, thumb, marks };
 }

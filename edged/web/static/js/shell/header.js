@@ -13,7 +13,10 @@ import { toast } from "./toast.js";
 const TABS = [
   { title: "Live", symbol: "camera", views: ["live", "camera", "edit"] },
   { title: "Events", symbol: "bell", views: ["events"] },
+  { title: "Timeline", symbol: "path", views: ["timeline"] },
+  { title: "Counts", symbol: "bars", views: ["counts"] },
   { title: "System", symbol: "pulse", views: ["system"] },
+  { title: "Settings", symbol: "sliders", views: ["settings"] },
 ];
 
 export function header() {

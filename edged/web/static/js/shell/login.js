@@ -21,9 +21,9 @@ export async function logOut() {
   announce("locked");
 }
 
-/** Resolves once the user is in. */
-export function logIn() {
-  pending ??= new Promise(ask).finally(() => (pending = null));
+/** Resolves once the user is in. `why` is shown above the button. */
+export function logIn(why) {
+  pending ??= new Promise((resolve) => ask(resolve, why)).finally(() => (pending = null));
   return pending;
 }
 
@@ -33,7 +33,7 @@ const howToGetALink = () => [
   ", with sudo if it runs as a service, and open the link that it gives.",
 ];
 
-function ask(resolve) {
+function ask(resolve, why) {
   const password = html("input", {
     type: "password",
     required: true,
@@ -42,7 +42,7 @@ function ask(resolve) {
   const complaint = html(
     "p.complaint",
     { role: "alert" },
-    staleLink && "That link is out of date.",
+    staleLink ? "That link is out of date." : why,
   );
   staleLink = false;
   const advice = html("p.advice");

@@ -7,7 +7,9 @@ import { icon } from "../icons.js";
 import { toast } from "../shell/toast.js";
 import { follow } from "../state.js";
 import { capital, counted, duration, joined, milliseconds, number, restartNote } from "../words.js";
+import { explain } from "./advice.js";
 import { liveGraph } from "./graph.js";
+import { storageCard } from "./storage.js";
 
 export function systemView(_, signal) {
   /** A part that is redrawn from `read(status)`, and that fades while there is no status. */
@@ -33,12 +35,13 @@ export function systemView(_, signal) {
         html("button", { onclick: reload }, icon("reload"), "Reload config"),
       ),
     ),
-    live("div.troubles", ({ problems, warnings }) => ({ bad: problems, warn: warnings }), troubles),
+    live("div.troubles", explained, troubles),
     html(
       "section.card",
       html("header", html("h2", "Graph"), html("small", "Dashed: results of an earlier frame")),
       liveGraph(signal),
     ),
+    storageCard(signal),
     html(
       "div.pair",
       html(
@@ -60,19 +63,32 @@ function reload() {
   call("POST", "reload").then(done, toast);
 }
 
-function summary({ uptime, events, stages }) {
-  const { broker = "none", backlog } = stages.find((stage) => stage.kind === "publish").statistics;
+const publisher = (stages) => stages.find((stage) => stage.kind === "publish")?.statistics ?? {};
+
+function summary({ uptime, version, events, stages }) {
+  const { broker = "none", backlog } = publisher(stages);
   return joined(
-    `Up for ${duration(uptime)}`,
+    `edged ${version}`,
+    `up for ${duration(uptime)}`,
     counted(events.raised, "event"),
     broker === "none" ? "no broker" : `broker ${broker}`,
     backlog > 0 && `${number(backlog)} in the outbox`,
   );
 }
 
-const troubles = (byTone) =>
-  Object.entries(byTone).map(([tone, texts]) =>
-    texts.map((text) => html("p.notice", { "data-tone": tone }, icon("warning"), capital(text))),
+const explained = ({ problems, warnings, stages }) =>
+  Object.entries({ bad: problems, warn: warnings }).flatMap(([tone, texts]) =>
+    texts.map((text) => [tone, ...explain(text, publisher(stages)), text]),
+  );
+
+const troubles = (rows) =>
+  rows.map(([tone, meaning, advice, text]) =>
+    html(
+      "div.notice",
+      { "data-tone": tone },
+      icon("warning"),
+      html("div", html("p", html("b", meaning), ` ${advice}`), html("small", capital(text))),
+    ),
   );
 
 const cameraRows = ({ cameras }) => [
