@@ -2,11 +2,20 @@
 
 from itertools import pairwise
 
+import msgspec
+import numpy as np
+
+from edged.config.schema import Config
+from edged.core.frame import ArmCommand, Frame
+from edged.core.picture import Picture
+from edged.vision.observations import Sighting
+from edged.vision.observer import CameraObserver
 from edged.vision.rules.engine import RuleEngine
 from edged.vision.tracks import Track, Tracks
 
 SIZE = (1000, 1000)
 NOON = 1_780_315_200.0  # Monday, 1 June 2026, 12:00 UTC
+_PICTURE = Picture.from_bgr(np.full((*SIZE, 3), 90, np.uint8))
 
 
 def person(x, y, key=1, width=40, height=100, **fields):
@@ -64,3 +73,37 @@ def alarms(rule, *parts):
 
 def directions(rule, *parts):
     return [alarm["direction"] for alarm in alarms(rule, *parts)]
+
+
+class Observed:
+    """Plays frames to a camera's rules and its observer, as the track stage does."""
+
+    def __init__(self, *rules, sightings=None, **camera):
+        self.config = config_with(*rules, sightings=sightings, **camera)
+        self.engine = RuleEngine([])
+        self.engine.notes = {}
+        self.engine.configure(self.config.cameras["yard"].rules, "UTC", 10, {}, None)
+        self.observer = CameraObserver("yard", self.engine)
+        self.observer.configure(self.config)
+        self.observations, self.frames = [], 0
+
+    def play(self, *parts, armed=None):
+        order = None if armed is None else ArmCommand(armed, NOON + self.frames / 10)
+        for items in (frame for part in (*parts, nobody(4)) for frame in part):
+            time, self.frames = self.frames / 10, self.frames + 1
+            frame = Frame("yard", self.frames, time, NOON + time, SIZE, _PICTURE, order=order)
+            tracks = Tracks(time, SIZE, items)
+            raised = self.engine.update(tracks, frame.wall_time, False, order)
+            alarms = [(f"{self.frames}-{n}", alarm) for n, alarm in enumerate(raised)]
+            self.observations += self.observer.follow(frame, tracks, alarms)
+        return self
+
+    @property
+    def sightings(self):
+        return list({s.id: s for s in self.observations if isinstance(s, Sighting)}.values())
+
+
+def config_with(*rules, sightings=None, **camera):
+    cameras = {"yard": {"source": "yard.mp4", "rules": rules, **camera}}
+    config = {"cameras": cameras, "timezone": "UTC", "sightings": sightings or {}}
+    return msgspec.convert(config | {"evidence": {"keep_free_mb": 0}}, Config)

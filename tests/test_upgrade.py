@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from datetime import datetime, timedelta
 
 import av
 import cv2
@@ -48,6 +50,14 @@ def test_its_state_directory_opens_whole(tmp_path, broker):
     entries = History(daemon.state_dir).after(0, limit=len(events))
     assert [entry.event for entry in entries] == events
     assert all(cv2.imread(str(entry.picture)) is not None for entry in entries)
+    crossings = Counter(event["direction"] for event in events if event["type"] == "line")
+    until = datetime.fromisoformat(events[-1]["time"][:19] + "+00:00") + timedelta(hours=1)
+    counted = edged(
+        "counts", "--state-dir", daemon.state_dir, "--until", until.isoformat(), "--format", "json"
+    )
+    rows = json.loads(counted.stdout)
+    assert crossings
+    assert {way: sum(row[way] or 0 for row in rows) for way in crossings} == crossings
     clips = {entry.clip for entry in entries} - {None}
     assert {clip.name for clip in clips} >= {clip.name for clip in stored.rglob("*.mp4")}
     for clip in clips:

@@ -25,6 +25,9 @@ POLL_S = 0.5
 @click.command("events")
 @filter_options
 @click.option(
+    "--type", "types", metavar="NAME", multiple=True, help="Only of this type. May be repeated."
+)
+@click.option(
     "-n",
     "--limit",
     type=click.IntRange(min=0),

@@ -56,7 +56,6 @@ def command(
     state = StoredState(state_dir)
     store = SightingStore(state.path)
     where = state.filter(store.choices, **filters)
-    _refuse_types(where)
     if at:
         moment = options.read_moment(at, "--at", state.zone)
         where = replace(where, since=moment - 300, until=moment + 300)
@@ -119,11 +118,6 @@ def _local(moment: float, zone: str | None) -> str:
     return written(datetime.fromtimestamp(moment, timezone.utc), zone, "%Y-%m-%d %H:%M:%S")
 
 
-def _refuse_types(where: HistoryFilter) -> None:
-    if where.types:
-        raise click.BadParameter("only events have a type; use --rule", param_hint="--type")
-
-
 @click.command("counts")
 @filter_options
 @click.option(
@@ -140,8 +134,6 @@ def counts_command(unit: Unit, form: str, state_dir: Path | None, **filters: Any
     store = CountStore(state.path)
     where = state.filter(store.choices, **filters)
     rows = count_rows(store, where, unit, state.zone, running=bool(state.status))
-    if where.types:
-        rows = (row for row in rows if ("line" if row["peak"] is None else "zone") in where.types)
     if form == "text":
         print_table(COLUMNS, map(_count_cells, rows))
         return
@@ -177,7 +169,6 @@ def what_if_command(config: Path, form: str, state_dir: Path | None, **filters: 
     names = {"camera": list(cameras), "rule": [r.name for c in cameras.values() for r in c.rules]}
     filters["since"] = filters["since"] or "7d"
     where = state.filter(lambda: names, **filters)
-    _refuse_types(where)
     if unknown := [name for name in where.cameras if name not in cameras]:
         raise click.BadParameter(f"the config has no camera {unknown[0]!r}", param_hint="--camera")
     outcomes = {

@@ -35,7 +35,7 @@ def filter_options(command: options.Command) -> options.Command:
                 multiple=True,
                 help=f"Only of this {name}. May be repeated.",
             )
-            for name in ("camera", "rule", "label", "type")
+            for name in ("camera", "rule", "label")
         ),
         click.option("--since", metavar="WHEN", help=since),
         click.option("--until", metavar="WHEN", help="Before this time, or this age."),

@@ -1,5 +1,6 @@
 """The file of counts and coverage, which outlasts the history. Any process may read it."""
 
+import math
 import sqlite3
 import time
 from collections import Counter
@@ -95,9 +96,7 @@ class CountStore:
     def choices(self) -> dict[str, list[str]]:
         rows = self.database.read("SELECT DISTINCT camera, rule, label FROM counts", [])
         columns = ("camera", "rule", "label")
-        return {"type": []} | {
-            key: sorted({row[n] for row in rows}) for n, key in enumerate(columns)
-        }
+        return {key: sorted({row[n] for row in rows}) for n, key in enumerate(columns)}
 
 
 def coverage(spans: Iterable[Span], camera: str, since: float, until: float) -> list[Span]:
@@ -119,14 +118,19 @@ def coverage(spans: Iterable[Span], camera: str, since: float, until: float) -> 
     return states
 
 
-def counts_in(history: History, where: HistoryFilter) -> Iterator[Count]:
-    """From line alarms, which were all that was stored before there were counts."""
+def counts_in(history: History, where: HistoryFilter, started: float = math.inf) -> Iterator[Count]:
+    """From line alarms, which were all that was stored before there were counts.
+
+    Those of a run that `started` then count themselves. No wrong clock can pass off one of release
+    0.1 for them, since it has no incident.
+    """
     lines = HistoryFilter(
         where.cameras, where.rules, where.labels, ["line"], where.since, where.until
     )
     crossings: Counter[tuple[float, str, str, str, str]] = Counter()
     for entry in history.all_after(0, lines):
-        if moment := moment_of(event := entry.event):
+        moment = moment_of(event := entry.event)
+        if moment and not (moment.timestamp() >= started and "incident" in event):
             camera, rule, label = (str(event.get(key) or "") for key in ("camera", "rule", "label"))
             period = moment.timestamp() // COUNT_PERIOD * COUNT_PERIOD
             crossings[period, camera, rule, label, str(event.get("direction"))] += 1

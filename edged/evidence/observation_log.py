@@ -22,7 +22,7 @@ from edged.evidence.counts_file import (
     write_counts,
     write_spans,
 )
-from edged.evidence.history import History, HistoryFilter
+from edged.evidence.history import EVERYTHING, History
 from edged.evidence.sightings import SightingStore, remove_expired, remove_surplus, write_sightings
 from edged.vision.observations import SPAN_SAVE_INTERVAL, Count, Observation, Sighting, Span
 
@@ -166,5 +166,5 @@ class ObservationLog:
             return
         if not db.execute("SELECT 1 FROM counts").fetchone():  # or they were rescued
             with suppress(DamagedDatabaseError):  # the history's own repair reports that
-                write_counts(db, counts_in(self._history, HistoryFilter(until=self._started)))
+                write_counts(db, counts_in(self._history, EVERYTHING, self._started))
         db.execute("INSERT INTO last_batch VALUES ('')")

@@ -74,7 +74,7 @@ class SightingStore:
         rows = self.database.read("SELECT DISTINCT camera, label, rules FROM sightings", [])
         rules = {rule for *_, names in rows for rule in names.split("/") if rule}
         cameras, labels = (sorted({row[column] for row in rows}) for column in (0, 1))
-        return {"camera": cameras, "label": labels, "rule": sorted(rules), "type": []}
+        return {"camera": cameras, "label": labels, "rule": sorted(rules)}
 
     def thumbnail(self, sighting_id: str) -> bytes | None:
         query = "SELECT thumbnail FROM sightings WHERE id = ?"

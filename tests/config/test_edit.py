@@ -281,13 +281,36 @@ def test_the_callers_check_can_refuse(path):
     assert path.read_text() == BLOCKS
 
 
-def test_a_file_that_changed_meanwhile_is_left_alone(path):
+def test_a_drawing_that_changed_meanwhile_is_left_alone(path):
+    by_hand = BLOCKS.replace("seconds: 20s", "seconds: 30s")
     with pytest.raises(ChangedMeanwhileError):
-        edit(path, lambda _: path.write_text(f"{BLOCKS}# mine\n"))
-    assert path.read_text().endswith("# mine\n")
+        edit(path, lambda _: path.write_text(by_hand))
+    assert path.read_text() == by_hand
     with pytest.raises(ChangedMeanwhileError):
         edit(path, lambda d: d.rules.pop(), check=lambda _: path.write_text(BLOCKS))
     assert path.read_text() == BLOCKS
+
+
+def test_a_change_elsewhere_in_the_file_is_no_conflict_and_stays(path):
+    def both(drawing):
+        path.write_text(BLOCKS.replace("fps: 5", "fps: 6") + "# mine\n")
+        drawing.rules.pop()
+
+    edit(path, both)
+    front = load_config(path).config.cameras["front"]
+    assert ([rule.name for rule in front.rules], front.fps) == (["gate"], 6)
+    assert path.read_text().endswith("# mine\n")
+
+
+def test_a_rule_that_is_renamed_and_moved_while_another_goes_keeps_what_was_written(path):
+    def rework(drawing):
+        drawing.rules[:] = [drawing.rules[0] | {"name": "door", "points": [[0.6, 0.1], [0.5, 0.9]]}]
+        drawing.origins = {"rules": [0]}
+
+    edit(path, rework)
+    for kept in ("# Cars too", "name: door", "# drawn in May", "${QUIET}  # or it nags"):
+        assert kept in path.read_text()
+    assert "the step" not in path.read_text()
 
 
 def test_without_a_file_the_drawing_is_yaml_to_copy():

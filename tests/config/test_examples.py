@@ -17,6 +17,7 @@ DOCUMENTED_ELSEWHERE = {
     "rules": "rules.md",
     **dict.fromkeys(["notify", "incidents", "dead_mans_switch"], "notifications.md"),
     "actions": "actions.md",
+    "sightings": "sightings.md",
     **dict.fromkeys(["graph", "stages", "subgraphs"], "graph.md"),
 }
 

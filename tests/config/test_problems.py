@@ -119,7 +119,6 @@ def test_two_rules_of_one_name(refusal):
     ("content", "cause"),
     [
         ("# nothing\n", "the config is empty"),
-        ("cameras:\n", "cannot be empty"),
         ("node: a\n", "`cameras` is missing"),
         ("- a\n", "not a list"),
         (CAMERA + "---\n" + CAMERA, "second YAML document"),

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.core.picture import Picture
-from edged.evidence.history import History
+from edged.evidence.history import EVERYTHING, History
+from edged.evidence.sightings import SightingStore
 from edged.vision.masks import PrivacyZones, watched_pixels
 from harness import footage
 from harness.broker import free_port
@@ -85,6 +86,10 @@ def test_no_picture_clip_or_crop_shows_it(tmp_path, start, broker, heard):
         entry for entry in History(daemon.state_dir).newest() if entry.clip or entry.clip_pending
     ]
     assert not list(daemon.state_dir.rglob("*.mp4"))
+    store = SightingStore(daemon.state_dir)
+    pictured = [each.id for each, has_one in store.newest(EVERYTHING, 100) if has_one]
+    assert pictured
+    pictures |= {each: store.thumbnail(each) for each in pictured}
 
     del camera["clip_source"]
     path = write_config(tmp_path, config)

@@ -19,9 +19,11 @@ from edged.cli.events import command
 from edged.config.camera import Camera
 from edged.config.schema import Config, Evidence
 from edged.core.database import DatabaseError
+from edged.core.errors import EdgedError
 from edged.core.events import make_event
 from edged.core.stage import StageContext
 from edged.evidence import archive as archive_module
+from edged.evidence import history_file, marks
 from edged.evidence.archive import Archive
 from edged.evidence.caption import with_event
 from edged.evidence.history import History, HistoryFilter, HistoryPaths
@@ -39,7 +41,7 @@ class Store:
         self.history, self.layout = History(folder), HistoryPaths(folder)
         self.faults, self.warnings = [], {}
         context = StageContext()
-        context.announce = lambda _kind, _message, reason: self.faults.append(reason)
+        context.announce = lambda kind, _, reason: kind == "fault" and self.faults.append(reason)
         context.warn = self.warnings.__setitem__
         evidence = Evidence(**{"keep_free_mb": 0, **limits})
         config = Config(cameras={"yard": Camera(source="a")}, evidence=evidence)
@@ -251,7 +253,7 @@ def test_a_newer_format_is_refused_and_left_alone(store, tmp_path):
     store.add(picture=True)
     store.archive.close()
     with contextlib.closing(sqlite3.connect(store.layout.database.path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     content = store.layout.database.path.read_bytes()
     (later := Store(tmp_path)).add()
     assert "newer edged" in later.warnings["history_unwritable"]
@@ -313,3 +315,38 @@ def test_following_prints_each_new_event_once(store, tmp_path):
                 assert json.loads(tail.stdout.readline())["id"] == event["id"]
         finally:
             tail.kill()
+
+
+def test_a_kept_alarm_outlasts_both_limits_and_another_says_why_its_picture_went(
+    tmp_path, monkeypatch
+):
+    store = Store(tmp_path, max_mb=10)
+    kept, other = store.add(picture=True, clip=500_000), store.add(picture=True, clip=500_000)
+    marks.set_kept(tmp_path, kept["id"], 10, kept=True)
+    for _ in range(30):
+        store.add(picture=True, clip=500_000)
+    entry = store.history.find(other["id"])
+    assert (entry.clip, entry.clip_gone) == (None, "over_size")
+
+    monkeypatch.setattr(history_file.AgeClock, "tick", lambda _: 1e12)
+    while store.archive.prune():
+        pass
+    [entry] = store.entries
+    assert (entry.event, entry.picture.exists(), entry.clip.exists()) == (kept, True, True)
+    assert store.files_match_rows()
+
+
+def test_kept_alarms_leave_room_for_new_ones(tmp_path):
+    store = Store(tmp_path, max_mb=1)
+    first, second = (store.add(clip=300_000)["id"] for _ in range(2))
+    marks.set_kept(tmp_path, first, 1, kept=True)
+    with pytest.raises(EdgedError, match="release some"):
+        marks.set_kept(tmp_path, second, 1, kept=True)
+
+
+def test_a_deleted_alarm_takes_its_files_along(store, tmp_path):
+    gone, stays = store.add(picture=True, clip=1000), store.add(picture=True, clip=1000)
+    marks.delete_alarm(tmp_path, marks.find_alarm(tmp_path, gone["id"][:8].upper()))
+    store.add(picture=True)
+    assert (store.events[0], len(store.events)) == (stays, 2)
+    assert store.files_match_rows()

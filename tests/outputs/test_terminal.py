@@ -56,7 +56,7 @@ def test_without_a_broker_each_event_is_printed_once_and_nothing_is_stored(tmp_p
     with publishing(tmp_path, None) as publish:
         publish.store(events + events[:1])
         publish.store(events)
-        publish.report({})
+        publish.report({"healthy": True})
         assert publish.statistics()["broker"] == "none"
     assert capfd.readouterr().out.splitlines() == [describe(event) for event in events]
     assert not list(tmp_path.iterdir())

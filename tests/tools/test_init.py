@@ -112,11 +112,12 @@ def test_any_login_comes_back_from_the_config(tmp_path_factory, username, passwo
     found = FoundCamera(
         Address(None, url, username, password), Stream(url, StreamInfo("h264", SUB))
     )
-    draft = FirstConfig({"007": found, "Tür": found, "T r": found}, None, lan=True)
+    cameras = {"007": found, "Tür": found, "T r": found}
+    draft = FirstConfig(cameras, None, lan=True, path=Path("edged.yaml"))
     (folder / "edged.secrets").mkdir()
     for name, secret in draft.secrets.items():
         (folder / "edged.secrets" / name).write_text(f"{secret}\n")
-    (folder / "edged.yaml").write_text(text := draft.text(Path("edged.yaml")))
+    (folder / "edged.yaml").write_text(text := draft.text())
     cameras = load_config(folder / "edged.yaml").config.cameras
     assert list(cameras) == ["007", "Tür", "T r"]
     assert {(c.source, c.username, c.password) for c in cameras.values()} == {
@@ -140,7 +141,7 @@ def test_memory_is_reserved_for_the_true_shape(tmp_path, stored, told, reserved)
     assert str(info) == told
     found = FoundCamera(Address(None, source, None, None), Stream(source, info))
     path = tmp_path / "edged.yaml"
-    path.write_text(FirstConfig({"yard": found}, None, lan=False).text(path))
+    path.write_text(FirstConfig({"yard": found}, None, lan=False, path=path).text())
     assert load_config(path).config.cameras["yard"].max_size == reserved
 
 

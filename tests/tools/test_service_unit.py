@@ -224,14 +224,14 @@ def test_the_unit_lets_a_made_up_account_replace_the_config_and_no_secret():
         state.mkdir(parents=True)
         root.chmod(0o755)
         os.chown(state, account, account)
-        for file in ("edged.yaml", "broker.secret"):
+        files = "edged.yaml", "edged.web-secrets", "broker.secret"
+        for file in files:
             (folder / file).write_text("old")
         for key, line in settings(render(Service(config=str(folder / "edged.yaml")))):
             if key == "ExecStartPre":
                 words = shlex.split(line.lstrip("-+:").replace("%S", str(state.parent)))
                 subprocess.run(words, check=True)
-        for file in ("edged.yaml", "broker.secret"):
+        for file in files:
             replace = f"echo new > draft && mv -f draft {file}"
             subprocess.run(replace, shell=True, cwd=folder, user=account, group=account)
-        assert (folder / "edged.yaml").read_text() == "new\n"
-        assert (folder / "broker.secret").read_text() == "old"
+        assert [(folder / file).read_text() for file in files] == ["new\n", "new\n", "old"]

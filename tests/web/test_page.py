@@ -4,12 +4,16 @@ import contextlib
 import os
 import re
 import signal
+import time
 
 import pytest
 from playwright.sync_api import expect
 
+from edged.config.edit import without_defaults
 from edged.config.load import load_config
 from edged.core.events import make_event
+from edged.daemon.control import ask
+from edged.evidence.history import History
 from edged.evidence.history_file import HistoryFile
 from harness.broker import free_port
 from harness.daemon import Daemon
@@ -60,6 +64,7 @@ def config(daemon):
     original = path.read_text()
     yield path
     path.write_text(original)
+    ask(daemon.state_dir, "reload")
 
 
 @pytest.fixture
@@ -162,7 +167,7 @@ def test_a_mistake_is_told_in_words_and_a_changed_file_is_left_alone(visit, conf
     expect(page.locator(".saving .complaint")).to_contain_text("“porch”, seconds: ")
 
     page.get_by_label("After, in seconds").fill("2m")
-    config.write_text(by_hand := config.read_text() + "# by hand\n")
+    config.write_text(by_hand := config.read_text().replace("1m", "3m") + "# by hand\n")
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".saving .complaint")).to_contain_text("has changed")
     assert config.read_text() == by_hand
@@ -235,6 +240,12 @@ def test_the_switches_arm_one_camera_or_all(visit, daemon):
     expect(page.get_by_role("switch", name="Arm every camera")).to_have_text("Armed")
     page.get_by_role("switch", name="Arm every camera").click()
     expect(page.get_by_role("switch", name="Arm yard")).to_have_text("Disarmed")
+    expect(page.locator(".rule-states").first).to_have_text("porch: off")
+    expect(page.get_by_text("A switch overrides the schedule")).to_have_count(1)
+    page.get_by_role("button", name="Back to the schedule").click()
+    expect(page.locator(".rule-states").first).to_have_text("porch: on")
+    page.get_by_role("button", name="Disarm every camera").click()
+    expect(page.get_by_role("switch", name="Arm every camera")).to_have_text("Disarmed")
     page.get_by_role("link", name="System").click()
     page.get_by_role("button", name="Arm by schedule").click()
     expect(page.get_by_role("switch", name="Arm every camera")).to_have_text("Armed")
@@ -262,3 +273,221 @@ def test_past_events_are_paged_and_filtered(visit):
     expect(page.locator(".event")).to_have_count(1)
     page.locator(".event").click()
     expect(page.get_by_role("dialog")).to_contain_text("Cat entered pen")
+
+
+def test_older_goes_beyond_what_is_loaded_and_back_closes_the_viewer(visit):
+    page = visit("system")
+    page.evaluate("location.hash = '#/events?camera=old'")
+    page.locator(".event").nth(39).click()
+    for _ in range(5):
+        with page.expect_response(re.compile(r"api/events/\w{32}")):
+            page.get_by_role("button", name="Older", exact=True).click()
+    expect(page.get_by_role("dialog")).to_contain_text("Cat entered pen")
+    page.get_by_role("button", name="Older", exact=True).click()
+    expect(page.get_by_role("dialog")).to_contain_text("There is no older event")
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.get_by_role("heading", level=1)).to_have_text("Events")
+    page.locator(".event").first.click()
+    page.keyboard.press("Escape")
+    page.wait_for_function("!history.state")
+    page.go_back()
+    expect(page.get_by_role("heading", level=1)).to_have_text("System")
+
+
+def test_a_messages_link_opens_its_event_to_be_marked_and_deleted(visit, daemon):
+    history = HistoryFile(daemon.state_dir, guest=True)
+    history.add(event := make_event("zone", "n", "linked", 1.7e9, rule="pen", label="cat"), None)
+    history.close()
+    page = visit(f"events?camera=linked&id={event['id']}", "phone")
+    for name in ("False", "Keep"):
+        page.get_by_role("dialog").get_by_role("button", name=name).click()
+    expect(page.locator(".event .marks")).to_have_text("False · Kept")
+    page.once("dialog", lambda question: question.accept())
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator(".gallery")).to_have_text("No events")
+    page.wait_for_function("!history.state")
+    page.evaluate(f"location.hash = '#/events?id={event['id']}'")
+    expect(page.locator(".toast")).to_contain_text("has expired or was deleted")
+
+
+def test_list_heading_and_chart_agree_on_an_hour_while_events_go(visit, daemon):
+    hour = time.time() // 3600 * 3600 - 7200
+    history = HistoryFile(daemon.state_dir, guest=True)
+    events = [make_event("zone", "n", "going", hour + at, rule="pen") for at in (-10, 1, 2, 3)]
+    for event in events:
+        history.add(event, None)
+    page = visit("events?camera=going")
+    expect(page.locator(".chart header")).to_contain_text("4 events")
+    page.get_by_role("button", name="3 events").click()
+    for left in (3, 2):
+        expect(page.locator(".chart header")).to_contain_text(re.compile(f" to .*{left} events"))
+        expect(page.locator(".bar[aria-pressed=true] b")).to_have_text(str(left))
+        expect(page.locator(".event")).to_have_count(left)
+        history.delete(events[left]["id"])
+    history.close()
+
+
+def test_a_clip_that_does_not_play_says_why(visit, daemon):
+    page = visit("events?camera=lane")
+    with_clip = page.locator(".event:has([data-clip=true])").first
+    with_clip.click()
+    path = page.get_by_role("link", name="Clip").get_attribute("href")
+    clip = History(daemon.state_dir).find(path.split("/")[2]).clip
+    clip.rename(aside := clip.with_suffix(".aside"))
+    try:
+        page.get_by_role("button", name="Play clip").click()
+        expect(page.locator(".media")).to_have_text("The clip is no longer on the disk.")
+    finally:
+        aside.rename(clip)
+    page.get_by_role("button", name="Show picture").click()
+    page.evaluate("""async () => {
+        const play = document.querySelector(".viewer .primary");
+        await fetch("api/logout", {method: "POST"});
+        play.click();
+    }""")
+    expect(page.locator(".login .complaint")).to_have_text("Your login has ended.")
+
+
+def test_the_timeline_and_the_counts_show_what_a_rule_saw(visit, config):
+    page = visit("edit?camera=lane")
+    page.get_by_role("button", name="Line").click()
+    drag(page, (0.5, 0.1), (0.5, 0.95))
+    expect(page.locator(".paths [data-kind=past]").first).to_be_attached()
+    expect(page.locator(".tally")).to_contain_text(re.compile(r"0 kept 0 lost [1-9]\d* new"))
+    expect(page.locator(".examples a").first).to_be_visible()
+    page.get_by_label("What it does").select_option(label="Only count")
+    save(page, config)
+    expect(page.locator(".figure")).to_contain_text("only counts")
+    page.get_by_role("link", name="Timeline").click()
+    page.get_by_label("Camera", exact=True).select_option("lane")
+    expect(page.locator(".coverage")).to_contain_text("edged was not running")
+    page.locator("article", has_text="the rule only counts").last.get_by_role("button").click()
+    expect(page.locator(".paths [data-kind=chosen]")).to_have_count(1)
+    page.get_by_role("link", name="Counts").click()
+    page.get_by_label("Period").select_option("month")
+    expect(page.locator(".card", has_text="lane · line").locator("thead")).to_have_text(
+        re.compile(r"In [1-9]\d*Out 0")
+    )
+    with page.expect_download() as saved:
+        page.get_by_role("link", name="CSV").click()
+    assert ",lane,line,object," in saved.value.path().read_text()
+
+
+def test_every_setting_of_a_rule_is_in_its_form(visit, config):
+    config.write_text(config.read_text() + "location: {latitude: 52.5, longitude: 13.4}\n")
+    ask(config.parent / "state", "reload")
+    page = visit("edit?camera=yard", "phone")
+    page.get_by_role("button", name="Loiter", exact=True).click()
+    page.keyboard.press("Enter")
+    for label in ("person", "car", "A time for each label", "Only at certain times", "fri"):
+        page.get_by_label(label, exact=True).check()
+    page.get_by_label("After, in seconds: car").fill("5m")
+    page.get_by_role("combobox", name="From").select_option("sunset")
+    page.get_by_label("From: minutes after sunset").fill("-30")
+    page.get_by_label("To: time").fill("00:00")
+    page.get_by_role("button", name="Add a date").click()
+    page.get_by_label("On this date").fill("2030-12-25")
+    page.get_by_label("These hours instead").fill("08:00-09:00, sunset-sunrise")
+    for kind in ("zone", "occupancy", "loiter"):
+        page.get_by_role("combobox", name="Type").select_option(kind)
+    page.get_by_text("Size and movement").click()
+    page.get_by_label("Least height").fill("0.1")
+    page.get_by_label("Objects that").select_option(label="Stand still")
+    page.get_by_role("button", name="Privacy").click()
+    page.keyboard.press("Enter")
+    camera = save(page, config)
+    assert without_defaults(camera.rules[1]) | {"points": None} == {
+        "name": "loiter",
+        "type": "loiter",
+        "points": None,
+        "labels": ["car", "person"],
+        "seconds": {"car": 300, "person": 20},
+        "min_height": 0.1,
+        "moving": False,
+        "schedule": {
+            "weekly": [{"days": ["fri"], "hours": "sunset-30m to 24:00"}],
+            "exceptions": [{"date": "2030-12-25", "hours": ["08:00-09:00", "sunset-sunrise"]}],
+        },
+    }
+    assert (len(camera.privacy), camera.masks) == (1, [])
+
+
+def test_no_work_is_lost_to_a_key_an_open_polygon_or_another_save(visit, config):
+    page = visit("edit?camera=yard")
+    page.get_by_role("button", name="porch").click()
+    page.keyboard.press("Backspace")
+    page.get_by_label("Name", exact=True).fill("step")
+    drag(page, (0.3, 0.3), (0.4, 0.4))
+    config.write_text(
+        config.read_text().replace(
+            "clips: true", "clips: true, masks: [[0, 0], [0.1, 0], [0, 0.1]]"
+        )
+    )
+    page.get_by_role("button", name="Zone").click()
+    for corner in ((0.6, 0.5), (0.9, 0.5)):
+        page.mouse.click(*spot(page, *corner))
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".saving .complaint")).to_contain_text("needs another point")
+    page.mouse.click(*spot(page, 0.7, 0.9))
+    step, zone = save(page, config).rules
+    assert (step.name, zone.points) == ("step", near((0.6, 0.5), (0.9, 0.5), (0.7, 0.9)))
+    for kept in ("name: step   # by the door", "seconds: 1m", "masks: [[0, 0]"):
+        assert kept in config.read_text()
+
+
+def test_what_is_typed_during_a_slow_save_stays_and_leaving_says_so(visit, config):
+    page, held = visit("edit?camera=yard"), []
+    page.get_by_role("button", name="Anywhere").click()
+    page.route("**/rules", lambda route: held.append(route), times=1)
+    with page.expect_request("**/rules"):
+        page.get_by_role("button", name="Save").click()
+    page.get_by_label("Name", exact=True).fill("later")
+    held[0].continue_()
+    expect(page.locator(".toast")).to_contain_text("What you changed since is not saved yet")
+    page.get_by_role("link", name="Back").click()
+    expect(page.locator(".toast")).to_contain_text("not saved")
+    page.get_by_role("link", name="Go on editing").click()
+    assert [rule.name for rule in save(page, config).rules] == ["porch", "later"]
+
+
+CUT_OFF = """() => [...document.querySelectorAll("main *, .top *, dialog *")].filter((each) => {
+    const {left, right, width} = each.getBoundingClientRect();
+    const scrollsOrIsDrawn = ".player, .graph, .table, .unseen, .brand, .bars, select";
+    if (!width || each.closest(scrollsOrIsDrawn)) return false;
+    const isText = each.matches("h1, h2, b, small, output, button, a");
+    const isClipped = isText && each.clientWidth && each.scrollWidth > each.clientWidth + 1;
+    return left < 0 || right > innerWidth + 0.5 || isClipped;
+}).map((each) => each.outerHTML.slice(0, 80))"""
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_long_names_leave_everything_in_reach_on_a_phone(visit, config, width):
+    camera, rule = "Lieferanteneingangskamera-Nordseite", "the gate between the yard and the lane"
+    text = config.read_text().replace("  yard:", f"  {camera}:").replace("porch", rule)
+    config.write_text(text.replace("days: daily", "hours: '03:00-03:01'"))
+    ask(config.parent / "state", "reload")
+    page = visit("live", "phone")
+    usual = page.viewport_size
+    page.set_viewport_size({"width": width, "height": 640})
+    views = {
+        "live": ".rule-states .pill",
+        f"camera?camera={camera}": ".figure output:not(:empty)",
+        "events": ".event",
+        "timeline": ".strip",
+        "counts": ".counts tbody",
+        "system": ".stores meter",
+        "settings": ".entries .actions",
+        f"edit?camera={camera}": ".row",
+    }
+    try:
+        for view, part in views.items():
+            page.evaluate("view => location.hash = `#/${view}`", view)
+            expect(page.locator(part).first).to_be_visible()
+            if view.startswith("edit"):
+                page.locator(".row").click()
+                expect(page.locator(".saving")).to_have_css("position", "static")
+            assert page.evaluate(CUT_OFF) == [], view
+            assert page.locator("html").evaluate("page => page.scrollWidth") == width
+    finally:
+        page.set_viewport_size(usual)

@@ -162,6 +162,8 @@ def test_any_name_survives_the_metrics(camera, rule):
         "healthy": True,
         "warnings": [],
         "uptime": 1,
+        "version": "1",
+        "config_hash": "0",
         "stages": [],
         "sides": [],
         "events": {"raised": 0, "dropped": 0},

@@ -48,8 +48,7 @@ export function timelineView(parameters, signal) {
 
   function choose(changes) {
     revise("timeline", parameters, changes);
-    const typing = document.activeElement === when;
-    if (!typing) when.value = Number(parameters.at) ? wallOf(middle() * 1000).slice(0, 16) : "";
+    if (document.activeElement !== when) when.value = wallOf(middle() * 1000).slice(0, 16);
     load();
   }
 

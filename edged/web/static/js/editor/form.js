@@ -18,7 +18,7 @@ const SIZES = {
   max_width: "Greatest width",
 };
 const CHOICES = {
-  alarm: ["What it does", [true, "Raises alarms"], [false, "Only counts"]],
+  alarm: ["What it does", [true, "Alarm"], [false, "Only count"]],
   moving: ["Objects that", [true, "Move"], [false, "Stand still"], ["any", "Move or stand"]],
   anchor: ["An object is at its", ["feet", "Feet"], ["centre", "Centre"]],
   on_motion: ["Unrecognised objects", [false, "Go by the labels"], [true, "Always count"]],

@@ -43,7 +43,12 @@ export function whatIf(camera, draft, signal) {
     if (question !== asked) return;
     result.dataset.stale = false;
     const failed = outcome instanceof Error;
-    fill(result, failed ? html("p.faint", capital(outcome.message)) : describe(outcome));
+    fill(
+      result,
+      failed
+        ? html("p.faint", capital(outcome.message.replace(/^\w+\[\d+\]\.?/, "")))
+        : describe(outcome),
+    );
     const shown = Object.entries(outcome.examples ?? {});
     drawPaths(
       examples,
@@ -79,7 +84,7 @@ const describe = (outcome) => [
         "div.examples",
         { "data-kind": fate },
         html("h3", `${capital(FATES[fate])} alarms`),
-        outcome.examples[fate].map(example),
+        [...new Map(outcome.examples[fate].map((each) => [each.id, each])).values()].map(example),
       ),
   ),
 ];

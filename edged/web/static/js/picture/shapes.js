@@ -30,9 +30,9 @@ export function drawShape(shape, size, attributes = {}) {
 }
 
 /** The shape's name, above its highest point. */
-export function shapeTag(shape, ...text) {
+export function shapeTag(shape, name, figures) {
   const highest = shape.points.reduce((best, point) => (point[1] < best[1] - 0.001 ? point : best));
-  return tag(highest, coloured(shape.type), text);
+  return tag(highest, coloured(shape.type), html("span", name), figures);
 }
 
 /** A label at a point, which keeps itself inside the picture. */

@@ -2,6 +2,7 @@
 
 import { field, form, textInput } from "../controls.js";
 import { html } from "../dom.js";
+import { link } from "../routes.js";
 import { state } from "../state.js";
 import { cameraForm, cameraList } from "./cameras.js";
 import { destinationList } from "./destinations.js";
@@ -16,7 +17,7 @@ export function settingsView(_, signal) {
     return html(
       "section.card.first",
       html("header", html("h1", "Add your first camera")),
-      cameraForm(null, () => {}),
+      cameraForm(null, () => location.assign(link("live"))),
     );
   return html(
     "div.stack",
