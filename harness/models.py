@@ -16,11 +16,15 @@ from edged.models.manifest import Manifest, write_manifest
 from harness.needs import missing
 
 
-def resnet18_file():
+def published_file(name):
     try:
-        return store.locate("resnet18", None)
+        return store.locate(name, None)
     except ModelError as error:
         return missing(str(error))
+
+
+def resnet18_file():
+    return published_file("resnet18")
 
 
 def colour_classifier(folder, *, channels_last=False, uint8=False, softmax=False, side=32):

@@ -31,7 +31,7 @@ from edged.daemon.finished import FinishedFrame
 from edged.daemon.plan import make_plan
 from edged.models import store
 from edged.models.backends.session import Placement
-from edged.models.catalogue import RESNET18
+from edged.models.catalogue import MOBILENET
 from edged.models.classifying.scorer import load_backbone
 from edged.models.classifying.trained import encode_head
 from edged.models.manifest import write_manifest
@@ -262,7 +262,7 @@ def train_gate(loaded: LoadedConfig, recording: Path, camera: str, output: Path)
     probe_file(recording)
     output.parent.mkdir(parents=True, exist_ok=True)
     cv2.setNumThreads(1)
-    weights = store.locate(RESNET18, config.model_folder)
+    weights = store.locate(MOBILENET, config.model_folder)
     truth = ask_teacher(config, _shown("Watching", moments(config, 0, MAX_SECONDS)))
     end = max(truth.record.boxes, default=0.0)
     split = end * TRAINING_SHARE

@@ -21,9 +21,10 @@ PRESETS = {
     "-vf {select},scale_rkrga=w={width}:h={height}:format=nv12:force_original_aspect_ratio=0"
     ":async_depth=0,hwdownload,format=nv12 {output}",
     "mppvideodec": _LAUNCH + " ! mppvideodec ! video/x-raw,format=NV12 ! {output}",
-    "jetson": _LAUNCH + " ! nvv4l2decoder ! nvvidconv ! "
+    "jetson": _LAUNCH + " ! nvv4l2decoder disable-dpb={in_order} ! nvvidconv ! "
     "video/x-raw,format=I420,width={width},height={height} ! {output}",
-    "vaapi": "ffmpeg -hwaccel vaapi -hwaccel_output_format vaapi {input} -vf {select},"
+    "vaapi": "ffmpeg -hwaccel vaapi -hwaccel_flags allow_profile_mismatch "
+    "-hwaccel_output_format vaapi {input} -vf {select},"
     "scale_vaapi=w={width}:h={height}:format=nv12,hwdownload,format=nv12 {output}",
     # These two decode in software, and are for trying the path out.
     "ffmpeg": "ffmpeg {input} -vf {select} {output}",

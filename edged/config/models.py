@@ -13,14 +13,15 @@ CUDA = "cuda"
 TENSORRT = "tensorrt"
 TFLITE = "tflite"
 RKNN = "rknn"
+OPENCL = "opencl"
 
 PROVIDER_SUFFIX = "ExecutionProvider"
 """A backend whose name ends so is that provider of onnxruntime."""
 
 BY_SUFFIX: dict[str, tuple[str, ...]] = {
-    ".split": (RKNN, TENSORRT, CUDA, CPU),  # whichever its parts are for
+    ".split": (RKNN, TENSORRT, CUDA, OPENCL, CPU),  # whichever its parts are for
     ".rknn": (RKNN,),
-    ".onnx": (TENSORRT, CUDA, CPU),
+    ".onnx": (TENSORRT, CUDA, OPENCL, CPU),
     ".tflite": (TFLITE,),
 }
 """In the order in which `auto` tries them."""

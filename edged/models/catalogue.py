@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 YOLOX_NANO = "yolox_nano"
 RESNET18 = "resnet18"
+MOBILENET = "mobilenetv3_small"
 
 _COCO = (
     "person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, "
@@ -49,6 +50,12 @@ _TIMM_RESNET18 = HubFile(
     "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "model.safetensors"
 )
 
+_TIMM_MOBILENET = HubFile(
+    "timm/mobilenetv3_small_100.lamb_in1k",
+    "76b303ec28c466e9df37f4745dfb7aef20ab87ae",
+    "model.safetensors",
+)
+
 PUBLISHED = {
     YOLOX_NANO: Published(
         title="YOLOX-Nano",
@@ -69,4 +76,18 @@ PUBLISHED = {
         without="`classifiers: {}` in the config, or `--detector motion`, runs without it",
         hub=_TIMM_RESNET18,
     ),
+}
+"""Those that a config can name."""
+
+DOWNLOADS = PUBLISHED | {
+    MOBILENET: Published(
+        title="MobileNetV3-Small",
+        licence="Apache-2.0",
+        file="mobilenetv3_small.safetensors",
+        url=_TIMM_MOBILENET.url,
+        sha256="46d2c063b18125884c48937afa4c49e18128869e52e8db96df48bf0a4d7ff697",
+        size=10_241_912,
+        without="Only `edged train --gate` needs it",
+        hub=_TIMM_MOBILENET,
+    )
 }

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from edged.core.errors import ConfigError, ModelError
+from edged.models.backends import rknn
 from edged.models.backends.session import Signature, Tensor
 
 MANIFEST_VERSION = 1
@@ -21,7 +22,9 @@ IMAGENET_MEAN = 123.675, 116.28, 103.53
 IMAGENET_STD = 58.395, 57.12, 57.375
 PADDING = 114  # the grey that every YOLO was trained to ignore
 
-Family = Literal["yolox", "yolov5", "yolov6", "yolov8", "yolo11", "yolov10", "yolo26", "classifier"]
+Family = Literal[
+    "yolox", "yolov5", "yolov6", "yolov8", "yolo11", "yolov10", "yolo26", "ssd", "classifier"
+]
 Side = Annotated[int, Meta(ge=8, le=MAX_SIDE)]
 Label = Annotated[str, Meta(min_length=1, max_length=200)]
 Shape = Annotated[list[Annotated[int, Meta(ge=1)]], Meta(min_length=1, max_length=6)]
@@ -63,6 +66,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """With the colours and the scaling that the family was trained on, unless it has others."""
         if self.family == "classifier":
             mean, std = list(IMAGENET_MEAN), list(IMAGENET_STD)
+        elif self.family == "ssd":
+            mean, std = [127.5], [127.5]
         else:
             mean, std = [0.0], [1.0 if self.family == "yolox" else 255.0]
         if self.std and not self.mean:
@@ -141,15 +146,19 @@ def check_outputs(source: Path, shapes: Shapes, written: Manifest) -> None:
 
 
 def rknn_signature(source: Path, manifest: Manifest) -> Signature:
-    if not manifest.size or not manifest.outputs:
-        raise ModelError(
-            f"An RKNN file does not tell its shapes, so {manifest_path(source)} must give `size` "
-            "and `outputs`. Run `edged models inspect --write` on the ONNX file that it was made "
-            "from, and copy that manifest to this name."
-        )
-    width, height = manifest.size
-    outputs = [Tensor(f"output{n}", tuple(shape)) for n, shape in enumerate(manifest.outputs)]
-    return Signature([Tensor("picture", (1, height, width, 3), "uint8")], outputs)
+    """What the manifest leaves out, the NPU's runtime is asked for."""
+    size, shapes = manifest.size, list(map(tuple, manifest.outputs))
+    if not (size and shapes):
+        if (reported := rknn.reported_shapes(source)) is None:
+            raise ModelError(
+                f"Without a working NPU to ask for its shapes, {manifest_path(source)} must give "
+                "`size` and `outputs`. Run `edged models inspect --write` on the ONNX file that "
+                "it was made from, and copy that manifest to this name."
+            )
+        inputs = [Tensor("picture", shape, "uint8") for shape in reported[0]]
+        size, shapes = input_size(source, inputs, manifest, (0, 0)), shapes or reported[1]
+    outputs = [Tensor(f"output{n}", shape) for n, shape in enumerate(shapes)]
+    return Signature([Tensor("picture", (1, size[1], size[0], 3), "uint8")], outputs)
 
 
 def shapes_text(shapes: Sequence[Sequence[int | None]]) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from edged.core.errors import ModelError, ModelUnavailableError
 from edged.core.units import GB, MB
 from edged.core.whole_file import open_whole
-from edged.models.catalogue import PUBLISHED, Published
+from edged.models.catalogue import DOWNLOADS, PUBLISHED, Published
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def find(name: str, model_dir: Path | None) -> Path | None:
 
 def locate(name: str, model_dir: Path | None) -> Path:
     """The file of a model, downloaded if this machine has no sound copy."""
-    if name not in PUBLISHED:
+    if name not in DOWNLOADS:
         if found := find(name, model_dir):
             return found
         raise ModelError(
@@ -125,7 +125,7 @@ def locate(name: str, model_dir: Path | None) -> Path:
 def import_file(name: str, source: Path) -> Path:
     """Copy a file into the cache, to serve as the published model of this name."""
     with locked(f"download-{name}") as cache:
-        target = cache / PUBLISHED[name].file
+        target = cache / DOWNLOADS[name].file
         try:
             with source.open("rb") as original, open_whole(target) as copy:
                 shutil.copyfileobj(original, copy)
@@ -167,9 +167,9 @@ def _sha256(path: Path) -> str:
 
 
 def _copies(name: str, model_dir: Path | None) -> Iterator[Path]:
-    if name in PUBLISHED:
+    if name in DOWNLOADS:
         folders = [model_dir, *readable_caches()]
-        paths = [folder / PUBLISHED[name].file for folder in folders if folder]
+        paths = [folder / DOWNLOADS[name].file for folder in folders if folder]
     else:
         paths = [Path(name)]
     # Unlike Path.is_file, this does not raise for a folder that may not be entered.
@@ -177,7 +177,7 @@ def _copies(name: str, model_dir: Path | None) -> Iterator[Path]:
 
 
 def _sound_copy(name: str, model_dir: Path | None) -> Path | None:
-    sound = (path for path in _copies(name, model_dir) if not _decayed(path, PUBLISHED[name]))
+    sound = (path for path in _copies(name, model_dir) if not _decayed(path, DOWNLOADS[name]))
     return next(sound, None)
 
 
@@ -204,7 +204,7 @@ def _is_recent(path: Path) -> bool:
 def _download(name: str, cache: Path, model_dir: Path | None) -> Path:
     from edged.models.download import CONNECT_SECONDS, DownloadError, download
 
-    model = PUBLISHED[name]
+    model = DOWNLOADS[name]
     target = cache / model.file
     for abandoned in cache.glob(f".{model.file}.*.part"):
         with suppress(OSError):
@@ -222,8 +222,8 @@ def _download(name: str, cache: Path, model_dir: Path | None) -> Path:
             failed.touch()
         raise ModelUnavailableError(
             f"{model.title} {state}. {error}\n"
-            f"Fetch that file on another machine and save it as {model.file} in {folder}, "
-            f"or run `edged models import FILE`. {model.without}."
+            f"Fetch that file on another machine and save it as {model.file} in {folder}"
+            f"{', or run `edged models import FILE`' * (name in PUBLISHED)}. {model.without}."
         ) from None
     with suppress(OSError):
         _receipt(target).write_text(model.sha256)

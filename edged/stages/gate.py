@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from edged.config.camera import GateConfig
-from edged.config.models import AUTO, MOTION_DETECTOR, MOTION_LABEL, TENSORRT
+from edged.config.models import AUTO, MOTION_DETECTOR, MOTION_LABEL, OPENCL, TENSORRT
 from edged.config.schema import Config
 from edged.core.errors import describe_error
 from edged.core.frame import Attention, Frame
@@ -101,7 +101,7 @@ class LearnedGate:
 
     def _load(self) -> GateClassifier:
         config = self.config
-        cache = writable_cache() if config.backend in (AUTO, TENSORRT) else None
+        cache = writable_cache() if config.backend in (AUTO, TENSORRT, OPENCL) else None
         placement = Placement(config.backend, 1, FIRST_NPU_CORE + self._context.replica, {}, cache)
         return GateClassifier(str(config.model), config.wake_on, placement)
 

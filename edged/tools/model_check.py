@@ -53,6 +53,7 @@ _TENSORRT = """auxiliary_streams bf16_enable build_heuristics_enable builder_opt
     timing_cache_path weight_stripped_engine_enable"""
 KNOWN = {
     models.CPU: (),
+    models.OPENCL: (),
     models.RKNN: (CORE_MASK,),
     models.TFLITE: (DELEGATE,),
     models.CUDA: (*_SHARED, *_CUDA.split()),

@@ -41,7 +41,7 @@ TOLERANCE = 1e-3  # of an output's largest value; adding in another order moves 
 
 @click.command("split", context_settings={"show_default": True})
 @click.argument("model")
-@click.option("--device", default=RK3588.name, help="Or a YAML file that describes another.")
+@click.option("--device", default=RK3588.name, help="Or opencl, or a YAML file that describes one.")
 @click.option(
     "--precision",
     type=click.Choice(get_args(Precision), case_sensitive=False),

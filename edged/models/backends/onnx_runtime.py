@@ -1,6 +1,7 @@
 """Runs ONNX models through onnxruntime, which is imported on first use."""
 
 import platform
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -129,8 +130,11 @@ def _options(threads: int) -> Any:
 def _runtime() -> Any:
     try:
         import onnxruntime
-    except ImportError as error:
-        if "tegra" in platform.release():
+    except (ImportError, AttributeError) as error:
+        if re.search("numpy|_ARRAY_API", f"{error} {error.__cause__}", re.IGNORECASE):
+            advice = "It was built for NumPy 1: run `pip install 'numpy<2' "
+            advice += "'opencv-python-headless<4.12'`"
+        elif "tegra" in platform.release():
             advice = (
                 "On a Jetson edged does not install it, so as not to overwrite NVIDIA's GPU build: "
                 "install the onnxruntime-gpu wheel for your JetPack, or `pip install onnxruntime`"

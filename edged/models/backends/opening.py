@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edged.config import models
 from edged.core.errors import ModelError
-from edged.models.backends import onnx_runtime, rknn, split, tflite
+from edged.models.backends import onnx_runtime, opencl, rknn, split, tflite
 from edged.models.backends.session import (
     BackendError,
     InferenceError,
@@ -51,11 +51,15 @@ def open_session(model: ModelFile, placement: Placement) -> Session:
 
 
 def candidates(backend: str, suffix: str) -> list[str]:
-    """The backends to try, best first. For `auto`, one that is not installed is left out."""
+    """The backends to try, best first. For `auto`, one that is not installed is left out.
+
+    So is OpenCL without a GPU: on a CPU it is far slower than onnxruntime.
+    """
     if backend != models.AUTO:
         return [backend]
     *better, last = models.BY_SUFFIX[suffix]
-    return [*(name for name in better if not why_not_installed(name)), last]
+    useful = (name for name in better if name != models.OPENCL or opencl.has_gpu())
+    return [*(name for name in useful if not why_not_installed(name)), last]
 
 
 def means_cpu(backend: str) -> bool:
@@ -70,6 +74,8 @@ def why_not_installed(backend: str) -> str | None:
             rknn.runtime()
         elif backend == models.TFLITE:
             tflite.runtime()
+        elif backend == models.OPENCL:
+            opencl.require_runtime()
         else:
             onnx_runtime.require_provider(backend)
         if backend == models.TENSORRT:
@@ -96,6 +102,8 @@ def _load(model: ModelFile, placement: Placement) -> Session:
         return tflite.TfliteSession(model, placement)
     if placement.backend == models.RKNN:
         return rknn.RknnSession(model, placement)
+    if placement.backend == models.OPENCL:
+        return opencl.OpenClSession(model, placement)
     if placement.backend == models.TENSORRT:
         from edged.models.backends import tensorrt
 

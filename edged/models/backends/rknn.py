@@ -3,6 +3,7 @@
 That library raises little: it logs its errors, and returns -1 or None.
 """
 
+import ctypes
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,15 +20,29 @@ from edged.models.backends.session import (
     InferenceError,
     ModelFile,
     Placement,
+    Shape,
     Tensor,
     in_order,
 )
 
 DEVICE_TREE = Path("/proc/device-tree/compatible")
 CORES = {b"rk3588": 3, b"rk3576": 2}
+LIBRARY = "librknnrt.so"
+QUERY_COUNTS, QUERY_INPUT, QUERY_OUTPUT = range(3)
 ANY_CORE = 0  # the only mask that chips with one core accept
 CORE_MASK = "core_mask"
 """The option that replaces the replica's own core: 1, 2, 4, or a sum of them."""
+
+
+class _TensorAttributes(ctypes.Structure):
+    """`rknn_tensor_attr`, as far as it is needed, at its size in librknnrt 2."""
+
+    _fields_ = [
+        ("index", ctypes.c_uint32),
+        ("rank", ctypes.c_uint32),
+        ("sides", ctypes.c_uint32 * 16),
+        ("rest", ctypes.c_char * 304),
+    ]
 
 
 class RknnSession:
@@ -91,6 +106,34 @@ def runtime() -> Any:
             "run `pip install rknn-toolkit-lite2`."
         ) from None
     return RKNNLite
+
+
+def reported_shapes(source: Path) -> tuple[list[Shape], list[Shape]] | None:
+    """Of the inputs and the outputs, from the C library. None without it, or without an NPU."""
+    try:
+        library, content = ctypes.CDLL(LIBRARY), source.read_bytes()
+    except OSError:
+        return None
+    context, counts = ctypes.c_uint64(), (ctypes.c_uint32 * 2)()
+    if library.rknn_init(ctypes.pointer(context), content, len(content), 0, None):
+        return None
+
+    def ask(query: int, answer: Any) -> Any:
+        if library.rknn_query(context, query, ctypes.pointer(answer), ctypes.sizeof(answer)):
+            raise LookupError
+        return answer
+
+    def shapes(query: int, count: int) -> list[Shape]:
+        tensors = (ask(query, _TensorAttributes(index)) for index in range(count))
+        return [tuple(tensor.sides[: tensor.rank]) for tensor in tensors]
+
+    try:
+        inputs, outputs = ask(QUERY_COUNTS, counts)
+        return shapes(QUERY_INPUT, inputs), shapes(QUERY_OUTPUT, outputs)
+    except LookupError:
+        return None
+    finally:
+        library.rknn_destroy(context)
 
 
 def is_rockchip() -> bool:

@@ -97,7 +97,8 @@ def serve() -> None:
     except Exception as error:
         with complaints:
             complaints.write(describe_error(error, brief=True))
-        sys.exit(1)
+        os._exit(1)
+    os._exit(0)  # with CPU cores offline, onnxruntime aborts if Python shuts down in order
 
 
 def _order(model: ModelFile, placement: Placement, engines: Path) -> EngineRequest:

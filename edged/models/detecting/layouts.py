@@ -16,9 +16,12 @@ from edged.models.catalogue import COCO_LABELS, YOLOX_NANO
 from edged.models.description import describe, plain_labels
 from edged.models.detecting.decoder import OutputDecoder
 from edged.models.detecting.grids import AnchorGrids, grid_heads
-from edged.models.detecting.tables import Ranked, cell_count, table_heads
+from edged.models.detecting.tables import Ranked, SsdLists, cell_count, table_heads
 from edged.models.fallback.choices import model_file
 from edged.models.manifest import Manifest, Shapes, Size, manifest_path, shapes_text
+
+UNUSED_COCO_IDS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
+BACKGROUND_LABELS = ("???", "background", "empty", "unlabeled")
 
 
 class OutputLayout(NamedTuple):
@@ -78,14 +81,25 @@ def require_labels(source: Path, manifest: Manifest, class_count: int | None) ->
 
 def _completed(written: Manifest, head: OutputDecoder, size: Size, shapes: Shapes) -> Manifest:
     is_coco = head.class_count in (None, len(COCO_LABELS))
+    labels = written.labels or list(COCO_LABELS if is_coco else ())
+    if isinstance(head, SsdLists):
+        labels = _ssd_labels(written.labels)
     return replace(
         written,
         family=written.family or head.families[0],
         size=size,
         outputs=[list(shape) for shape in shapes],
         anchors=head.anchors if isinstance(head, AnchorGrids) else [],
-        labels=written.labels or list(COCO_LABELS if is_coco else ()),
+        labels=labels,
     ).with_habits()
+
+
+def _ssd_labels(written: list[str]) -> list[str]:
+    """Its classes are COCO's ids less one, so they have gaps. A list may begin with id 0."""
+    if written:
+        return written[written[0].lower().strip("_") in BACKGROUND_LABELS :]
+    names = iter(COCO_LABELS)
+    return ["n/a" if number in UNUSED_COCO_IDS else next(names) for number in range(1, 91)]
 
 
 def _options(heads: Sequence[OutputDecoder]) -> str:
@@ -99,6 +113,8 @@ def _options(heads: Sequence[OutputDecoder]) -> str:
 def _usual_shape(written: Manifest, size: Size, like: OutputDecoder | None = None) -> str:
     """The output of the maker's own export."""
     family = written.family or (like.families[0] if like else None)
+    if family == "ssd":
+        return "[1, N, 4], [1, N], [1, N], [1]"
     classes, cells = len(written.labels or COCO_LABELS), cell_count(*size)
     shape = {
         "classifier": [1, classes],

@@ -1,4 +1,4 @@
-"""The makers' own exports: one output, a table with an entry for each candidate."""
+"""The makers' own exports: a table, or lists, with an entry for each candidate."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ def cell_count(width: int, height: int, strides: Sequence[int] = STRIDES) -> int
 
 def table_heads(shapes: Shapes, size: Size) -> Iterator[OutputDecoder]:
     """Every reading that the shapes allow."""
+    if ssd := SsdLists.of(shapes):
+        yield ssd
     # Older YOLOv5 exports add their raw grids, and some converters add sides of 1.
     if any(len(shape) != 5 for shape in shapes[1:]):
         return
@@ -176,6 +178,46 @@ class Ranked(OutputDecoder):
     @staticmethod
     def least_class_count(outputs: Sequence[Floats]) -> int:
         return round(float(outputs[0].reshape(-1, 6)[:, 5].max())) + 1
+
+
+class SsdLists(OutputDecoder):
+    """The four outputs of TFLite's detection operator: boxes, classes, scores and their number."""
+
+    title = "SSD"
+    families = ("ssd",)
+    class_count = None
+
+    def __init__(self, order: tuple[int, int, int, int]) -> None:
+        self._order = order
+
+    @classmethod
+    def of(cls, shapes: Shapes) -> SsdLists | None:
+        """TensorFlow 1 and 2 export them in different orders."""
+        sizes = [math.prod(shape) for shape in shapes]
+        for order in (0, 1, 2, 3), (1, 3, 0, 2):
+            if len(sizes) == 4 and shapes[order[0]][-1] == 4:
+                boxes, classes, scores, count = (sizes[index] for index in order)
+                if (boxes, classes, count) == (4 * scores, scores, 1):
+                    return cls(order)
+        return None
+
+    def suits(self, outputs: Sequence[Floats]) -> bool:
+        _, classes, scores = self._lists(outputs)
+        return are_scores(scores) and bool((classes == np.rint(classes)).all())
+
+    def decode(
+        self, outputs: Sequence[Floats], size: Size, classes: Indices, min_score: float
+    ) -> Found:
+        boxes, named, scores = self._lists(outputs)
+        by_class = (named == classes[:, np.newaxis]) * scores
+        ranks, scores, found = strong(by_class, None, np.arange(len(classes)), max(min_score, 1e-9))
+        return boxes[ranks][:, [1, 0, 3, 2]] * np.array(size * 2, np.float32), scores, found
+
+    def _lists(self, outputs: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
+        """What lies beyond their number is left over from earlier calls."""
+        boxes, classes, scores, count = (outputs[index].ravel() for index in self._order)
+        valid = int(count[0])
+        return boxes.reshape(-1, 4)[:valid], classes[:valid], scores[:valid]
 
 
 def _unit(rows: Floats, size: Size) -> Floats:

@@ -10,6 +10,7 @@ from edged.config.models import (
     BY_SUFFIX,
     CPU,
     MOTION_DETECTOR,
+    OPENCL,
     RKNN,
     TENSORRT,
     ClassifierConfig,
@@ -54,7 +55,7 @@ def choices(section: ModelConfig, model_dir: Path | None, replica: int = 0) -> l
     for step in (first, *section.fallback):
         options = step.backend_options
         for (model, *smaller), backend in _ways(step, section, model_dir):
-            cache = writable_cache() if backend == TENSORRT else None
+            cache = writable_cache() if backend in (TENSORRT, OPENCL) else None
             placement = Placement(backend, section.threads, replica, options, cache)
             if not any((each.model, each.placement) == (model, placement) for each in found):
                 found.append(Choice(model, placement, step.model, tuple(smaller)))

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from typing import Generic, Protocol, TypeVar
 
-from edged.config.models import CPU, RKNN, TFLITE
+from edged.config.models import CPU, OPENCL, RKNN, TFLITE
 from edged.core.errors import EdgedError
 from edged.core.stage import StageContext
 from edged.models.fallback.choices import Choice
@@ -79,7 +79,7 @@ class Loader(Generic[Loaded]):
     def _ask_patience(self, seconds: float = 0.0) -> None:
         """Tell the supervisor how long a silence to bear, from now until the next time."""
         backends = {self._choices[rank].placement.backend for rank in self._pending}
-        if backends - {CPU, RKNN, TFLITE}:
+        if backends - {CPU, OPENCL, RKNN, TFLITE}:
             seconds = max(seconds, GPU_OPENING_SECONDS)
         self._patience.close()
         if seconds:

@@ -108,8 +108,6 @@ class ResNet18:
         self.graph = OnnxGraph.empty()
         self.activations: dict[str, str] = {}
         """The graph's name for each tensor that needs a range."""
-        self.blocks: dict[str, str] = {}
-        """The graph's name for each block's result."""
         self._tensors = tensors
         self._ranges = ranges
         self._steps: dict[str, np.float32] = {}
@@ -127,7 +125,7 @@ class ResNet18:
     def _stem(self) -> str:
         add = self.graph.add
         centred = self._activation(add("Sub", self.graph.planes(), MEAN[:, ::-1]), "input")
-        weights, bias = self._folded("conv1", "bn1")
+        weights, bias = folded(self._tensors, "conv1", "bn1")
         value = self._convolve(centred, (weights / DEVIATION)[:, ::-1], bias, stride=2)
         value = self._activation(add("Relu", value), "stem")
         value = add("MaxPool", value, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
@@ -135,24 +133,19 @@ class ResNet18:
 
     def _block(self, shortcut: str, name: str, stride: int) -> str:
         add = self.graph.add
-        value = self._convolve(shortcut, *self._folded(f"{name}.conv1", f"{name}.bn1"), stride)
+        value = self._convolve(
+            shortcut, *folded(self._tensors, f"{name}.conv1", f"{name}.bn1"), stride
+        )
         value = self._activation(add("Relu", value), f"{name}.conv1")
-        value = self._convolve(value, *self._folded(f"{name}.conv2", f"{name}.bn2"), stride=1)
+        value = self._convolve(
+            value, *folded(self._tensors, f"{name}.conv2", f"{name}.bn2"), stride=1
+        )
         value = self._activation(value, f"{name}.conv2")
         if stride > 1:
-            weights, bias = self._folded(f"{name}.downsample.0", f"{name}.downsample.1")
+            weights, bias = folded(self._tensors, f"{name}.downsample.0", f"{name}.downsample.1")
             shortcut = self._convolve(shortcut, weights, bias, stride)
             shortcut = self._activation(shortcut, f"{name}.downsample")
-        self.blocks[name] = self._activation(add("Relu", add("Add", value, shortcut)), name)
-        return self.blocks[name]
-
-    def _folded(self, convolution: str, norm: str) -> tuple[Floats, Floats]:
-        """A convolution's weights and bias, with the batch norm after it folded in."""
-        tensors = self._tensors
-        spread = np.sqrt(tensors[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
-        gain = tensors[f"{norm}.weight"] / spread
-        weights = tensors[f"{convolution}.weight"] * gain.reshape(-1, 1, 1, 1)
-        return weights, tensors[f"{norm}.bias"] - tensors[f"{norm}.running_mean"] * gain
+        return self._activation(add("Relu", add("Add", value, shortcut)), name)
 
     def _convolve(self, value: str, weights: Floats, bias: Floats, stride: int) -> str:
         shape = {"strides": [stride] * 2, "pads": [weights.shape[-1] // 2] * 4}
@@ -186,6 +179,14 @@ class ResNet18:
         )
         self._steps[value] = step
         return value
+
+
+def folded(tensors: Mapping[str, Floats], convolution: str, norm: str) -> tuple[Floats, Floats]:
+    """A convolution's weights and bias, with the batch norm after it folded in."""
+    spread = np.sqrt(tensors[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
+    gain = tensors[f"{norm}.weight"] / spread
+    weights = tensors[f"{convolution}.weight"] * gain.reshape(-1, 1, 1, 1)
+    return weights, tensors[f"{norm}.bias"] - tensors[f"{norm}.running_mean"] * gain
 
 
 def round_weights(steps: Floats) -> NDArray[np.int8]:

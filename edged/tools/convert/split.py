@@ -60,15 +60,22 @@ _RKNN_OPERATORS = (
 RK3588 = Device(
     name="rk3588", precisions=["int8", "float16"], operators=_RKNN_OPERATORS.split(), input_rank=4
 )
+# tinygrad has all of those but the recurrent ones.
+OPENCL = Device(
+    name="opencl",
+    precisions=["float32"],
+    operators=[name for name in RK3588.operators if name not in ("GRU", "LSTM")],
+)
 
 
 def find_device(name: str) -> Device:
-    """The built-in device, or the one that a YAML file describes."""
-    if name.strip().lower() == RK3588.name:
-        return RK3588
+    """A built-in device, or the one that a YAML file describes."""
+    built_in = {device.name: device for device in (RK3588, OPENCL)}
+    if device := built_in.get(name.strip().lower()):
+        return device
     path = Path(name)
     if not path.exists():
-        raise ConfigError(f"The device {name} is neither {RK3588.name} nor a file.")
+        raise ConfigError(f"The device {name} is neither {', '.join(built_in)} nor a file.")
     device = read_small_file(path, Device, "device file", DEVICE_VERSION, _as_onnx_spells)
     return replace(device, name=device.name or path.stem)
 

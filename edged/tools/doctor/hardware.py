@@ -27,7 +27,7 @@ from edged.tools.doctor.machine import (
 
 MIN_NPU_DRIVER = (0, 9, 2)
 MIN_RKNN_RUNTIME = (2, 0)
-MIN_JETSON_RELEASE = 36  # JetPack 6
+MIN_JETSON_RELEASE = (36, 4)  # JetPack 6.1, which NVIDIA's onnxruntime 1.23 needs
 RKNN_LIBRARY = "usr/lib/librknnrt.so"
 # Those that every program on the GPU opens. The profiler's and the debugger's are root's alone.
 GPU_NODES = ("dev/nvmap", "dev/nvhost-ctrl-gpu", "dev/nvgpu/igpu0/ctrl", "dev/host1x-fence")
@@ -120,11 +120,15 @@ def _rknn_runtime(machine: Machine, lite: tuple[int, ...], severity: Verdict) ->
 
 def _jetson(machine: Machine) -> Iterator[Finding]:
     release = re.search(r"R(\d+).*?REVISION: ([\d.]+)", machine.read("etc/nv_tegra_release"))
-    if release and int(release[1]) >= MIN_JETSON_RELEASE:
+    if release and version_in(f"{release[1]}.{release[2]}") >= MIN_JETSON_RELEASE:
         yield ok("JetPack", f"Jetson Linux {release[1]}.{release[2]}")
     else:
-        detail = f"Jetson Linux {release[1]} is too old" if release else "it is not installed"
-        yield warning("JetPack", detail, "Flash JetPack 6 or later.")
+        detail = (
+            f"Jetson Linux {release[1]}.{release[2]} is too old"
+            if release
+            else "it is not installed"
+        )
+        yield warning("JetPack", detail, "Flash JetPack 6.1 or later.")
     if nodes := machine.find(*GPU_NODES):
         yield machine.access("GPU", nodes, "failure")
     else:
@@ -133,6 +137,10 @@ def _jetson(machine: Machine) -> Iterator[Finding]:
     if installed("onnxruntime") and not installed("onnxruntime-gpu"):
         mend = "Uninstall onnxruntime, and install NVIDIA's onnxruntime-gpu for this JetPack."
         yield warning("GPU", "this onnxruntime is built for the CPU only", mend)
+    for_jetpack_6 = release and release[1] == "36" and installed("onnxruntime-gpu")
+    if for_jetpack_6 and version_in(numpy := installed("numpy") or "") >= (2,):
+        mend = "Run `pip install 'numpy<2' 'opencv-python-headless<4.12'`."
+        yield failure("GPU", f"NVIDIA's onnxruntime does not import under NumPy {numpy}", mend)
 
 
 # Memory, disk, clock and heat.

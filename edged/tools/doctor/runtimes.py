@@ -38,7 +38,11 @@ def check_runtimes() -> Iterator[Finding]:
     for found in map(examine, models.NAMES):
         subject = f"backend {found.backend}"
         if found.works:
-            build = f" with {builds[0]}" if builds and found.backend != models.TFLITE else ""
+            build = (
+                f" with {builds[0]}"
+                if builds and found.backend not in (models.TFLITE, models.OPENCL)
+                else ""
+            )
             yield ok(subject, f"ran a test model{build}")
         elif found.works is None:
             yield ok(subject, "installed; only a converted model can try it")
@@ -89,8 +93,8 @@ def _absent(subject: str, model: str, *, needed: bool) -> Finding:
 
 
 def _tried(subject: str, what: str, backend: str, load: Callable[[], _Loaded]) -> Finding:
-    if backend == models.TENSORRT:
-        return ok(subject, f"{what} was not tried, since an engine takes minutes to build")
+    if backend in (models.TENSORRT, models.OPENCL):
+        return ok(subject, f"{what} was not tried, since it takes minutes to build")
     try:
         load().close()
     except EdgedError as error:

@@ -1,4 +1,4 @@
-"""The gate's network: ResNet-18's first block, and a score for each cell of its grid.
+"""The gate's network: the first layers of MobileNetV3-Small, and a score for each cell of its grid.
 
 The frame's score is its best cell's. An average over the frame would drown a distant person, and
 the teacher's boxes give many examples a frame, where a frame's label would give one.
@@ -11,19 +11,20 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
 
+from edged.core.errors import ModelError
 from edged.models.backends.opening import open_session
 from edged.models.backends.session import Floats, ModelFile, Placement
 from edged.models.manifest import Manifest
 from edged.models.preparing import resnet
-from edged.models.preparing.onnx_graph import PIXELS
-from edged.models.preparing.resnet import ResNet18
+from edged.models.preparing.onnx_graph import PIXELS, OnnxGraph
 from edged.tools.train import classifier
 from edged.tools.train.gate_trial import SIDE, LabelledFrame, ReferenceLabels
 from edged.vision.masks import Polygons, watched_pixels
 from edged.vision.tracks import Box
 
-LAST_BLOCK = "layer1.0"  # deeper ones cost more, and told objects from the background no better
 MANIFEST = Manifest(
     family="classifier",
     size=(SIDE, SIDE),
@@ -37,7 +38,7 @@ ROUNDS = 4
 DECAY = 0.003
 RANDOM_CELLS = 10  # of the background, from each frame at first
 HARD_CELLS = 4  # of the background, from each frame in each later round
-HALO = 3  # cells around a box, which see some of the object
+HALO = 2  # cells around a box, which see some of the object
 MISSED_SHARE = 0.1  # of an object's frames; it has to wake the detector in one frame only
 
 Cells = NDArray[np.bool_]
@@ -45,9 +46,8 @@ Cells = NDArray[np.bool_]
 
 class GateTrainer:
     def __init__(self, source: Path) -> None:
-        """`source` holds ResNet-18's tensors."""
-        network = ResNet18(resnet.read_tensors(source), resnet.ranges_for(source))
-        self._graph, self._grid = network.graph, network.blocks[LAST_BLOCK]
+        self._graph = OnnxGraph.empty()
+        self._grid = add_mobilenet(self._graph, source)
 
     def learn(
         self, samples: Sequence[LabelledFrame], truth: ReferenceLabels, masks: Polygons
@@ -85,6 +85,42 @@ class GateTrainer:
         best = add("Flatten", add("GlobalMaxPool", add("Add", cells, biases.astype(np.float32))))
         self._graph.output = add("Softmax", add("MatMul", best, np.array([[0, 1]], np.float32)))
         return self._graph.finish((SIDE, SIDE))
+
+
+def add_mobilenet(graph: OnnxGraph, source: Path) -> str:
+    """From timm's tensors: 96 features for each cell of 8x8 pixels."""
+    add = graph.add
+
+    def layer(value: str, name: str, norm: str, stride: int = 1) -> str:
+        weights, bias = resnet.folded(tensors, name, f"{name.rpartition('conv')[0]}{norm}")
+        shape = {"strides": [stride] * 2, "pads": [weights.shape[-1] // 2] * 4}
+        return add("Conv", value, weights, bias, group=len(weights) if "dw" in name else 1, **shape)
+
+    def excited(value: str, name: str) -> str:
+        return add("Conv", value, tensors[f"{name}.weight"], tensors[f"{name}.bias"])
+
+    def swish(value: str) -> str:
+        return add("Mul", value, add("HardSigmoid", value, alpha=1 / 6))
+
+    def block(value: str, name: str, stride: int) -> str:
+        value = add("Relu", layer(value, f"{name}.conv_pw", "bn1"))
+        value = add("Relu", layer(value, f"{name}.conv_dw", "bn2", stride))
+        return layer(value, f"{name}.conv_pwl", "bn3")
+
+    try:
+        tensors = load_file(source)
+        rgb = add("Gather", graph.planes(), np.array([2, 1, 0]), axis=1)
+        value = add("Div", add("Sub", rgb, resnet.MEAN), resnet.DEVIATION)
+        value = swish(layer(value, "conv_stem", "bn1", stride=2))
+        value = add("Relu", layer(value, "blocks.0.0.conv_dw", "bn1", stride=2))
+        mean = add("Relu", excited(add("GlobalAveragePool", value), "blocks.0.0.se.conv_reduce"))
+        gains = add("HardSigmoid", excited(mean, "blocks.0.0.se.conv_expand"), alpha=1 / 6)
+        value = layer(add("Mul", value, gains), "blocks.0.0.conv_pw", "bn2")
+        value = block(value, "blocks.1.0", stride=2)
+        value = add("Add", value, block(value, "blocks.1.1", stride=1))
+        return swish(layer(value, "blocks.2.0.conv_pw", "bn1"))
+    except (KeyError, SafetensorError):
+        raise ModelError(f"{source} is damaged, or not MobileNetV3-Small.") from None
 
 
 def _fit_cells(

@@ -29,7 +29,7 @@ from edged.vision.tracks import Box, Tracks
 
 SIDE = 224
 SWEEP_SECONDS = 0.5
-MAX_SAMPLES = 500  # each takes 0.15 MB, and 0.4 MB more as features
+MAX_SAMPLES = 500  # each takes 0.15 MB, and as much again as features
 LEAST_TRAVEL = 0.5  # of its own length; what never goes so far is parked, and should wake nothing
 
 LEAST_STAY = 1.0  # seconds; a shorter one is cut off by an end of the stretch, or is no object

@@ -112,7 +112,7 @@ class HardwareCodec:
         data = self._annex_b.convert(bytes(packet), keyframe=keyframe)
         reference = self._reference(data) if keyframe else None
         source = reference and StreamFormat(
-            reference.size, self._container_shape or reference.declared
+            reference.size, self._container_shape or reference.declared, reference.reorders
         )
         if source and not (self._offload and self._offload.source == source):
             yield from self._take_back()  # what a child still owes of the old size

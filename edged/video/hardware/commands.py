@@ -25,7 +25,7 @@ def chosen(decoder: str, root: Path = Path("/")) -> str:
     return next((preset for preset, sign in SIGNS.items() if (root / sign).exists()), SOFTWARE)
 
 
-def start(decoder: str, codec: str, size: Size) -> tuple[DecoderProcess, Wire]:
+def start(decoder: str, codec: str, size: Size, *, reorders: bool) -> tuple[DecoderProcess, Wire]:
     """A child that decodes `codec` into pictures of `size`, if it can scale."""
     name, *words = shlex.split(PRESETS.get(decoder, decoder))
     path = os.environ.get("PATH", os.defpath)
@@ -36,6 +36,7 @@ def start(decoder: str, codec: str, size: Size) -> tuple[DecoderProcess, Wire]:
 
     def command(descriptor: int) -> list[str]:
         values = {"width": str(size[0]), "height": str(size[1]), **wire.placeholders(descriptor)}
+        values["in_order"] = "false" if reorders else "true"
         return [program, *(part for word in words for part in _filled(word, values))]
 
     try:

@@ -68,6 +68,7 @@ class Reference(NamedTuple):
 
     size: Size
     declared: Fraction | None
+    reorders: bool
     thumbnails: Planes
 
     @classmethod
@@ -88,7 +89,12 @@ class Reference(NamedTuple):
         picture = Picture.over(np.empty(picture_bytes(*size), np.uint8), *size)
         fitter.fill(frame, picture)
         thumbnails = _thumbnails((picture.y, picture.u, picture.v))
-        return cls((frame.width, frame.height), declared_shape(context), thumbnails)
+        return cls(
+            (frame.width, frame.height),
+            declared_shape(context),
+            bool(context.has_b_frames),
+            thumbnails,
+        )
 
     def layout_of(self, output: DecodedPlanes, known: PlaneLayout | None) -> PlaneLayout | None:
         """None if the output is not this picture, however it is read."""

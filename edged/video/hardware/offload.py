@@ -26,7 +26,7 @@ FORGIVEN = 0.1  # less this share of all time
 PROMPT_SECONDS = 0.05  # waited for a picture that is due; a later one comes with the next packet
 IDLE_SECONDS = 0.015  # a child has done what it can after this long without a packet
 QUIET_SECONDS = 1.0
-FEW_OWED = 4  # what a decoder may keep for reordering; owing more, it may not be quiet
+FEW_OWED = 12  # what a decoder may keep (NVIDIA's: 6 to 10); owing more, it may not be quiet
 MAX_OWED = 24
 MAX_UNSENT_BYTES = 8_000_000
 LAG_MEMORY = 32  # packets
@@ -96,6 +96,7 @@ class StreamFormat(NamedTuple):
 
     size: Size
     declared: Fraction | None
+    reorders: bool
 
 
 class _Owed(NamedTuple):
@@ -111,7 +112,7 @@ class Offload:
     def __init__(self, decoder: str, codec: str, source: StreamFormat, size: Size) -> None:
         self.source = source
         self.started_at = self._heard_at = self._sent_at = time.monotonic()
-        self._child, self._wire = commands.start(decoder, codec, size)
+        self._child, self._wire = commands.start(decoder, codec, size, reorders=source.reorders)
         self._outputs = self._wire.outputs(self._child)
         self._layout: PlaneLayout | None = None
         self._owed: dict[int, _Owed] = {}  # by stamp, in the order sent
@@ -224,5 +225,5 @@ class Offload:
             return None
         if not self._layout.fits(output):
             raise self._child.error("gives pictures of changing shape")
-        planes, (size, declared) = self._layout.planes(output.data), self.source
+        planes, (size, declared, _) = self._layout.planes(output.data), self.source
         return RawFrame(owed.pts, *size, planes, self._layout.full_range, declared)

@@ -1,6 +1,7 @@
 """What every backend must do. EDGED_TEST_BACKENDS adds this machine's own, such as `cuda`."""
 
 import os
+import sys
 from dataclasses import replace
 
 import cv2
@@ -9,13 +10,15 @@ import pytest
 
 from edged.config.models import DetectorConfig
 from edged.core.errors import ModelError
-from edged.models.backends.opening import open_session
+from edged.models.backends.opening import open_session, why_not_installed
 from edged.models.backends.session import ModelFile, Placement, Signature, Tensor
 from edged.models.detecting.detector import load_detector
-from harness.needs import data
+from harness.needs import data, missing
 from harness.networks import npu_yolox, onnx_bytes, tflite_bytes
 
-REAL = ["cpu", "tflite", *os.environ.get("EDGED_TEST_BACKENDS", "").split()]
+ASKED = os.environ.get("EDGED_TEST_BACKENDS", "").split()
+OPENCL = pytest.param("opencl", marks=pytest.mark.slow)
+REAL = ["cpu", "tflite", *[OPENCL] * (sys.version_info >= (3, 11)), *sorted({*ASKED} - {"opencl"})]
 FAKE = {"fake cuda": "gpu", "fake tensorrt": "gpu", "fake rknn": "npu"}
 
 SHAPE = 1, 4, 6, 3
@@ -31,6 +34,8 @@ mix (float[1, h, w, 3] a, float[1, h, w, 3] b) => (float[1, h, w, 3] sum, float[
 def placement(request, tmp_path):
     if request.param in FAKE:
         request.getfixturevalue(FAKE[request.param])
+    if request.param == "opencl" and (cause := why_not_installed("opencl")):
+        missing(cause)
     return Placement(request.param.removeprefix("fake "), cache=tmp_path)
 
 
