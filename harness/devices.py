@@ -4,7 +4,10 @@ import logging
 import sys
 from pathlib import Path
 
+import pytest
+
 from edged.models.backends import rknn
+from edged.models.backends.opening import why_not_installed
 from harness import fakes, needs
 
 
@@ -32,3 +35,10 @@ def _device(monkeypatch, folder, package, chip="rk3588"):
     monkeypatch.setenv(fakes.VARIABLE, str(device.folder))
     monkeypatch.syspath_prepend(Path(fakes.__file__).parent / package)
     return device
+
+
+def require_opencl():
+    if sys.version_info < (3, 11):
+        pytest.skip("tinygrad needs Python 3.11")
+    if cause := why_not_installed("opencl"):
+        needs.missing(cause)

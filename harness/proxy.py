@@ -6,6 +6,7 @@ import contextlib
 import random
 import socket
 import threading
+import time
 
 CHUNK_BYTES = 65536
 CORRUPT_MIN_BYTES = 600  # smaller chunks are mostly headers, whose damage only ends the connection
@@ -15,6 +16,10 @@ class Proxy:
     """Forwards `self.port` to another port of 127.0.0.1. `accepted` counts connections."""
 
     def __init__(self, target_port: int, *, seed: int = 0) -> None:
+        self.delay = 0.0
+        """Seconds before each new client is served."""
+        self.rewrite = lambda chunk: chunk
+        """Applied to what the server sends."""
         self._target = "127.0.0.1", target_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
@@ -67,6 +72,7 @@ class Proxy:
                 threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
+        time.sleep(self.delay)
         with client, contextlib.suppress(OSError), socket.create_connection(self._target) as server:
             self._sockets.update((client, server))
             if not self._refusing:
@@ -85,7 +91,7 @@ class Proxy:
                     self._to_corrupt -= 1
                     start = self._random.randrange(100, CORRUPT_MIN_BYTES - 32)
                     chunk = chunk[:start] + self._random.randbytes(32) + chunk[start + 32 :]
-                sink.sendall(chunk)
+                sink.sendall(self.rewrite(chunk) if corruptible else chunk)
         _hang_up(source)
         _hang_up(sink)
 

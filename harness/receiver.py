@@ -17,7 +17,7 @@ class Post:
 
 
 class Receiver:
-    """`answer(post)` gives a status, or a status and headers. It may block."""
+    """`answer(post)` gives a status, or a status, headers and perhaps a body. It may block."""
 
     def __init__(self, answer=lambda post: 200, port=0, tls=None):
         self.answer = answer
@@ -62,11 +62,13 @@ class _Handler(BaseHTTPRequestHandler):
         post = Post(self.path, dict(self.headers), body)
         self.server.receiver.posts.append(post)
         answer = self.server.receiver.answer(post)
-        post.status, headers = answer if isinstance(answer, tuple) else (answer, {})
+        post.status, headers, *parts = answer if isinstance(answer, tuple) else (answer, {})
+        content = b"".join(parts)
         self.send_response(post.status)
-        for name, value in {"Content-Length": "0", **headers}.items():
+        for name, value in {"Content-Length": len(content), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
+        self.wfile.write(content)
 
     do_GET = do_PUT = do_POST  # noqa: N815
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import math
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ import click
 
 from edged.cli import options
 from edged.cli.stored import StoredState, filter_options, format_option, print_as_utf8
+from edged.config.schema import Evidence
 from edged.evidence import marks
 from edged.evidence.export import CSV_COLUMNS, as_csv_row, as_json_line, as_text
 from edged.evidence.history import History, HistoryEntry, HistoryFilter, Verdict
@@ -73,7 +73,7 @@ def mark_command(
             "give --delete, or any of --right, --false, --unmark, --keep, --release"
         )
     state = StoredState(state_dir)
-    max_mb = state.status.get("history_max_mb", math.inf)
+    max_mb = state.status.get("history_max_mb", Evidence().max_mb)
     for entry in [marks.find_alarm(state.path, typed) for typed in ids]:
         event_id = entry.event["id"]
         with state.as_owner():

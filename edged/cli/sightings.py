@@ -18,7 +18,9 @@ import msgspec
 from edged.cli import options
 from edged.cli.stored import StoredState, filter_options, format_option, print_as_utf8
 from edged.cli.tables import print_table
+from edged.config.problems import suggest
 from edged.config.scalars import written
+from edged.config.variables import borrowed_secrets
 from edged.core.events import encode
 from edged.evidence.counts import COLUMNS, Unit, count_rows
 from edged.evidence.counts_file import CountStore, coverage
@@ -59,6 +61,11 @@ def command(
     if at:
         moment = options.read_moment(at, "--at", state.zone)
         where = replace(where, since=moment - 300, until=moment + 300)
+    if where.cameras:
+        known = sorted({*store.choices()["camera"], *CountStore(state.path).cameras()})
+        if unknown := [name for name in where.cameras if name not in known]:
+            message = f"nothing is stored of {unknown[0]!r}. {suggest(unknown[0], known) or ''}"
+            raise click.BadParameter(message, param_hint="--camera")
     if limit is None and where.since is None and form == "text":
         limit = USUAL_LIMIT
     if limit is None:
@@ -164,7 +171,8 @@ def what_if_command(config: Path, form: str, state_dir: Path | None, **filters: 
     """Try a config's rules on the stored paths of the last week, or of the time given."""
     from edged.evidence.what_if import verdict_line, what_if
 
-    loaded, _ = options.load_to_inspect(config, None, None)
+    with borrowed_secrets():
+        loaded, _ = options.load_to_inspect(config, None, None)
     state, cameras = StoredState(state_dir), loaded.config.cameras
     names = {"camera": list(cameras), "rule": [r.name for c in cameras.values() for r in c.rules]}
     filters["since"] = filters["since"] or "7d"

@@ -99,6 +99,11 @@ def _filters(config: Config) -> Iterator[tuple[Keys, EventFilter]]:
     yield from ((("actions", name), each) for name, each in config.actions.items())
 
 
+def schedules_in(config: Config) -> Iterator[tuple[Keys, Schedule]]:
+    sections: list[tuple[Keys, Rule | EventFilter]] = [*_rules(config), *_filters(config)]
+    return (((*keys, "schedule"), each.schedule) for keys, each in sections if each.schedule)
+
+
 def _names(config: Config) -> Iterator[tuple[Keys, str]]:
     yield ("node",), config.node
     yield from (((*keys, "name"), rule.name) for keys, rule in _rules(config))

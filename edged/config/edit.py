@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -13,10 +13,13 @@ from msgspec.structs import replace
 from edged.config.camera import Camera
 from edged.config.document import YamlList
 from edged.config.load import load_text
+from edged.config.outputs import EventFilter
 from edged.config.problems import ConfigProblem, Keys
+from edged.config.rules import Rule
 from edged.config.saving import ChangedMeanwhileError, Check, ConfigFile
 from edged.config.schema import Config
 from edged.config.text import MAX_FILE_BYTES
+from edged.config.values import Point
 from edged.config.yaml_editor import YamlEditor
 from edged.config.yaml_writer import to_yaml
 from edged.core.errors import ConfigError
@@ -72,14 +75,12 @@ def save_drawing(path: Path, camera: str, drawing: CameraEdit, check: Check) -> 
         raise ChangedMeanwhileError(
             f"this camera's drawing in {path} has changed since it was read"
         )
-    wanted = drawing_of(with_drawing(file.config, camera, drawing).cameras[camera])
+    changed = with_drawing(file.config, camera, drawing)
+    require_still_named(changed)
+    wanted = drawing_of(changed.cameras[camera])
 
     def change(editor: YamlEditor) -> None:
-        for key in LISTS:
-            old, new = getattr(drawn, key), getattr(wanted, key)
-            _edit_list(
-                editor, ("cameras", camera, key), old, *_pair_up(old, new, drawing.origins.get(key))
-            )
+        write_drawing(editor, camera, drawn, wanted, drawing.origins)
 
     def is_as_meant(after: Config) -> bool:
         is_rest_kept = with_drawing(after, camera, drawn) == with_drawing(
@@ -89,6 +90,57 @@ def save_drawing(path: Path, camera: str, drawing: CameraEdit, check: Check) -> 
 
     file.change(change, is_as_meant, check)
     return read_drawing(path, camera)
+
+
+def write_drawing(
+    editor: YamlEditor,
+    camera: str,
+    old: CameraEdit,
+    new: CameraEdit,
+    origins: Mapping[str, Sequence[int | None]],
+) -> None:
+    for key in LISTS:
+        before, after = getattr(old, key), getattr(new, key)
+        _edit_list(
+            editor, ("cameras", camera, key), before, *_pair_up(before, after, origins.get(key))
+        )
+
+
+def turned(camera: Camera, rotate: Literal[0, 90, 180, 270]) -> Camera:
+    """With this `rotate`, and everything that is drawn on it still on its place in the scene."""
+    quarters = (rotate - camera.rotate) // 90 % 4
+
+    def turn(points: Sequence[Point]) -> list[Point]:
+        for _ in range(quarters):
+            points = [(round(1 - y, 6), x) for x, y in points]
+        return list(points)
+
+    def turn_rule(rule: Rule) -> Rule:
+        changes: dict[str, Any] = {"points": turn(rule.outline)} if rule.shape else {}
+        if quarters % 2:
+            changes |= {"min_width": rule.min_height, "max_width": rule.max_height}
+            changes |= {"min_height": rule.min_width, "max_height": rule.max_width}
+        return replace(rule, **changes)
+
+    masks, privacy = ([turn(each) for each in areas] for areas in (camera.masks, camera.privacy))
+    rules = [turn_rule(rule) for rule in camera.rules]
+    return replace(camera, rotate=rotate, rules=rules, masks=masks, privacy=privacy)
+
+
+def require_still_named(config: Config) -> None:
+    """Refuses a change that takes away a camera or rule which a destination or an action names."""
+    cameras = config.cameras
+    rules = {rule.name for camera in cameras.values() for rule in camera.rules if rule.alarm}
+    rules |= {"object" for camera in cameras.values() if not camera.rules}
+    users: dict[str, EventFilter] = {f"destination {n}": each for n, each in config.notify.items()}
+    users |= {f"action {name}": each for name, each in config.actions.items()}
+    for user, chosen in users.items():
+        if gone := [name for name in chosen.cameras if name not in cameras]:
+            raise ConfigError(f"the {user} uses the camera {gone[0]}; change that first")
+        if config.graph is None and (gone := [name for name in chosen.rules if name not in rules]):
+            raise ConfigError(
+                f"the {user} needs alarms from the rule {gone[0]}; change that in the config first"
+            )
 
 
 def _drawing_in(file: ConfigFile, camera: str) -> CameraEdit:
@@ -152,7 +204,7 @@ def _edit_list(
 
 
 def _pair_up(
-    old: list[Any], new: list[Any], origins: list[int | None] | None
+    old: list[Any], new: list[Any], origins: Sequence[int | None] | None
 ) -> tuple[dict[int, Any], list[Any]]:
     """What has become of each old item that stays, by its index, and the items that are new."""
     if origins is not None:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import zlib
 from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
 from urllib.parse import SplitResult, urlsplit
 
@@ -269,6 +270,15 @@ class Action(EventFilter, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.mqtt is None) == (self.http is None):
             raise ValueError("an action needs either `mqtt` or `http`")
+
+    @property
+    def relay(self) -> str:
+        """A short digest of where its "off" goes, whatever the action's name and login."""
+        place: object = self.mqtt and self.mqtt.topic
+        if self.http:
+            url = urlsplit(self.http.stop)
+            place = origin_of(url), url.path, url.query, self.http.stop_body
+        return f"{zlib.crc32(repr(place).encode()):08x}"
 
 
 def origin_of(url: SplitResult) -> tuple[str, str, int]:

@@ -82,4 +82,6 @@ def _dotted(keys: Keys) -> str:
 
 
 def _printable(key: str) -> str:
+    if "://" in key:  # a destination's URL, where its name should be
+        return f"{key.partition('://')[0]}://…"
     return key if key.isprintable() else repr(key)

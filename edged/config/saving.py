@@ -56,10 +56,13 @@ class ConfigFile:
         is_as_meant: Callable[[Config], bool],
         check: Check,
     ) -> None:
-        try:
+        def edit_and_keep(editor: YamlEditor) -> None:
+            edit(editor)
             if self._new_secrets:
                 self._keep_secrets(read_page_secrets(self.path) | self._new_secrets)
-            content, after = _edited(self.path, edit, is_as_meant)
+
+        try:
+            content, after = _edited(self.path, edit_and_keep, is_as_meant)
             check(after)
             if _identity(self.path) != self._identity:
                 raise ChangedMeanwhileError(f"{self.path} has changed just now; try again")

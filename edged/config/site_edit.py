@@ -16,7 +16,8 @@ from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict, replace
 
 from edged.config.camera import Camera, Side
-from edged.config.document import YamlMapping
+from edged.config.document import YamlMapping, YamlScalar
+from edged.config.edit import LISTS, drawing_of, require_still_named, turned, write_drawing
 from edged.config.outputs import Notify
 from edged.config.problems import ConfigProblem, Keys
 from edged.config.rules import Location
@@ -107,18 +108,20 @@ def save_camera(file: ConfigFile, name: str, change: CameraChange, check: Check)
         if given.keys() & {"source", "username", "password", "clip_source"} or not old
         else {}
     )
-    if change.clips is False:  # a `clip_source` alone turns them on
-        values |= dict.fromkeys(("clip_source", "clip_username", "clip_password"))
-    written = {key: _as_written(file, key, value) for key, value in values.items()}
+    upright = turned(old, change.rotate) if old and change.rotate is not None else old
 
     def edit(editor: YamlEditor) -> None:
-        same = [
-            key for key in ("username", "password") if old and values.get(key) == getattr(old, key)
-        ]
-        left = {key for key in same if editor.written(("cameras", name, key)) is not None}
-        _set_entry(
-            editor, "cameras", name, {key: written[key] for key in written if key not in left}
-        )
+        written = {}
+        for key, value in values.items():
+            present = editor.written(("cameras", name, key))
+            text = present.text if isinstance(present, YamlScalar) else ""
+            if not (old and text and value == getattr(old, key) and not _holds_login(key, text)):
+                written[key] = _as_written(file, key, value, text)
+        _set_entry(editor, "cameras", name, written)
+        if old and upright:
+            before = drawing_of(old)
+            in_place = {key: range(len(getattr(before, key))) for key in LISTS}
+            write_drawing(editor, name, before, drawing_of(upright), in_place)
         if file.config.web is None:  # or the page would be gone after the next start
             editor.set(("web",), {"port": ANY_PORT})
 
@@ -130,6 +133,7 @@ def save_camera(file: ConfigFile, name: str, change: CameraChange, check: Check)
         )
         return (
             own
+            and (upright is None or drawing_of(new) == drawing_of(upright))
             and others
             and replace(after, cameras=file.config.cameras, web=file.config.web) == file.config
         )
@@ -181,6 +185,7 @@ def remove_entry(
     file: ConfigFile, section: Literal["cameras", "notify"], name: str, check: Check
 ) -> None:
     wanted = replace(file.config, **{section: _without(getattr(file.config, section), name)})
+    require_still_named(wanted)
 
     def edit(editor: YamlEditor) -> None:
         if getattr(wanted, section):
@@ -228,6 +233,8 @@ def _connection(old: Camera | None, change: CameraChange) -> dict[str, Any]:
     values["username"], values["password"] = login_for(old, source, *typed)
     if old and not is_same_host(old.source, source):
         values |= dict.fromkeys(_OF_THE_OLD_HOST) | {"fingerprint": change.fingerprint}
+    elif old and old.clip_source and _shares_login(old):
+        values |= {"clip_source": old.clip_source, "clip_username": None, "clip_password": None}
     if change.clip_source is not None:
         clip_source = network_source(change.clip_source)[0] if change.clip_source else None
         if clip_source and not is_same_host(source, clip_source):
@@ -236,10 +243,20 @@ def _connection(old: Camera | None, change: CameraChange) -> dict[str, Any]:
     return values
 
 
-def _as_written(file: ConfigFile, key: str, value: Any) -> Any:
-    """Some cameras take their password in the path."""
-    is_secret = value and (key == "password" or (key.endswith("source") and redact(value) != value))
-    return file.secret(value) if is_secret else value
+def _shares_login(camera: Camera) -> bool:
+    same_login = (camera.clip_username, camera.clip_password) == (camera.username, camera.password)
+    return same_login and is_same_host(camera.source, camera.clip_source or "")
+
+
+def _holds_login(key: str, text: str) -> bool:
+    return key.endswith("source") and "@" in text
+
+
+def _as_written(file: ConfigFile, key: str, value: Any, before: str) -> Any:
+    """Some cameras take their password in the path. So may have a variable there, `before`."""
+    is_url = value and key.endswith("source")
+    is_secret = is_url and (redact(value) != value or "${" in before.rpartition("@")[2])
+    return file.secret(value) if is_secret or (value and key == "password") else value
 
 
 def _set_entry(editor: YamlEditor, section: str, name: str, values: dict[str, Any]) -> None:

@@ -23,6 +23,7 @@ PLANTED = "is a link that one account has made to another's file"
 _REFERENCE = re.compile(r"(?P<escape>\$\$\{)|\$\{(?:(?P<name>[A-Za-z_][\w.-]*)\})?", re.ASCII)
 _AS_ITS_OWNER = "Use sudo. For the service, run `edged install-service` again and restart it."
 _config: ContextVar[Path | None] = ContextVar("config", default=None)
+_borrowing = ContextVar("borrowing", default=False)
 
 
 def secrets_folder(config: Path) -> Path:
@@ -87,6 +88,16 @@ def secrets_beside(config: Path) -> Iterator[None]:
         _config.reset(token)
 
 
+@contextmanager
+def borrowed_secrets() -> Iterator[None]:
+    """Meanwhile, a copy of a config may use the secrets of any config in its folder."""
+    token = _borrowing.set(True)
+    try:
+        yield
+    finally:
+        _borrowing.reset(token)
+
+
 def expand(text: str, typed: Callable[[str], str] = str) -> str:
     """Replace each variable by its value, as it is. The text around them goes through `typed`."""
     pieces, done = [], 0
@@ -115,10 +126,15 @@ def _replacement(reference: re.Match[str]) -> str:
 
 def _from_a_file(name: str) -> str:
     config = _config.get()
-    if config and name.startswith(PAGE_PREFIX) and (typed := read_page_secrets(config).get(name)):
-        return typed
+    owners = [config] if config else []
+    if config and _borrowing.get():
+        owners += sorted(config.parent.glob("*.*secrets"))
+    if name.startswith(PAGE_PREFIX):
+        for typed in filter(None, (read_page_secrets(owner).get(name) for owner in owners)):
+            return typed
     secrets = config and secrets_folder(config)
-    for folder in filter(None, [os.environ.get("CREDENTIALS_DIRECTORY"), secrets]):
+    folders = [os.environ.get("CREDENTIALS_DIRECTORY"), *map(secrets_folder, owners)]
+    for folder in filter(None, folders):
         path = Path(folder, name)
         try:
             if os.geteuid() == 0 and is_planted(path):
@@ -134,6 +150,11 @@ def _from_a_file(name: str) -> str:
                 f"${{{name}}} cannot be read from {path}: {error.strerror}",
                 _AS_ITS_OWNER if closed else None,
             ) from None
+    if config and name.startswith(PAGE_PREFIX):
+        raise ConfigProblem(
+            f"${{{name}}} was typed on the web page, but is not in {page_secrets_file(config)}",
+            "Copy that file along with the config, or type the secret here instead.",
+        )
     beside = f", write it in {secrets / name}" if secrets else ""
     raise ConfigProblem(
         f"${{{name}}} is not set",

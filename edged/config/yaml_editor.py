@@ -27,7 +27,7 @@ class Block(dict[str, Any]):
 
 
 @dataclass
-class Span:
+class TextSpan:
     """Where a value of a YAML text starts and ends. An alias is left as it is written."""
 
     start: int
@@ -36,21 +36,21 @@ class Span:
     """A scalar's."""
     anchor: str | None = None
     alias: str | None = None
-    first_alias: Span | None = None
+    first_alias: TextSpan | None = None
     """Of its anchor."""
     is_mapping: bool = False
     in_brackets: bool = False
-    children: list[Span] = field(default_factory=list)
+    children: list[TextSpan] = field(default_factory=list)
     """A list's items, or a mapping's keys and values in turn."""
 
     @property
-    def entries(self) -> list[tuple[Span, Span]]:
+    def entries(self) -> list[tuple[TextSpan, TextSpan]]:
         """The first and last part of each: a key and its value, or an item twice."""
         if self.is_mapping:
             return list(zip(self.children[::2], self.children[1::2], strict=True))
         return [(item, item) for item in self.children]
 
-    def walk(self, *keys: str | int) -> Iterator[tuple[tuple[str | int, ...], Span]]:
+    def walk(self, *keys: str | int) -> Iterator[tuple[tuple[str | int, ...], TextSpan]]:
         yield keys, self
         for index, (key, value) in enumerate(self.entries):
             yield from value.walk(*keys, (key.text or "") if self.is_mapping else index)
@@ -65,17 +65,17 @@ class Span:
         return re.findall("#.*", "".join(between))
 
 
-def locate(text: str) -> Span:
+def locate(text: str) -> TextSpan:
     """The text must be one that `document.parse` accepts."""
     line_starts = [0, *itertools.accumulate(len(line) + 1 for line in text.split("\n"))]
     stream = events(text)
-    anchored: dict[str | None, Span] = {}
+    anchored: dict[str | None, TextSpan] = {}
 
     def at(mark: Any) -> int:
         return min(int(line_starts[mark.line] + mark.column), len(text))
 
-    def read(event: Any) -> Span:
-        span = Span(at(event.start_mark), at(event.end_mark))
+    def read(event: Any) -> TextSpan:
+        span = TextSpan(at(event.start_mark), at(event.end_mark))
         if isinstance(event, yaml.AliasEvent):
             span.alias, source = event.anchor, anchored[event.anchor]
             source.first_alias = source.first_alias or span
@@ -148,10 +148,10 @@ class YamlEditor:
         return parse(self._parsable)
 
     @cached_property
-    def _root(self) -> Span:
+    def _root(self) -> TextSpan:
         return locate(self._parsable)
 
-    def _own(self, keys: Keys) -> Span:
+    def _own(self, keys: Keys) -> TextSpan:
         """The collection at `keys`, once it stands there in the text itself, and nowhere else."""
         parent = self._root
         for depth, key in enumerate(keys, start=1):
@@ -172,7 +172,7 @@ class YamlEditor:
             return self._own(keys)
         return parent
 
-    def _own_entry(self, keys: Keys) -> tuple[Span, tuple[Span, Span] | None]:
+    def _own_entry(self, keys: Keys) -> tuple[TextSpan, tuple[TextSpan, TextSpan] | None]:
         """The parent of `keys` and its entry, once no alias depends on that."""
         parent = self._own(keys[:-1])
         entry = _entry(parent, keys[-1])
@@ -182,12 +182,12 @@ class YamlEditor:
                 return self._own_entry(keys)
         return parent, entry
 
-    def _move_anchor(self, span: Span, alias: Span, node: Node | None) -> None:
+    def _move_anchor(self, span: TextSpan, alias: TextSpan, node: Node | None) -> None:
         """The first alias becomes a copy and takes the anchor, so the others stay as they are."""
         self._splice(alias.start, alias.end, f"&{span.anchor} {self._flow(node)}")
         self._remove_anchor(span)
 
-    def _merge_into_itself(self, span: Span) -> None:
+    def _merge_into_itself(self, span: TextSpan) -> None:
         """`&a {…}` becomes `{<<: &a {…}}`: others keep sharing it, and keys beside it are own."""
         if span.in_brackets:
             self._splice(span.start, span.end, f"{{<<: {self.text[span.start : span.end]}}}")
@@ -197,7 +197,7 @@ class YamlEditor:
         self._splice(start, end, f"{self._indent(span)}<<: &{span.anchor}\n{block}")
         self._remove_anchor(span)
 
-    def _remove_anchor(self, span: Span) -> None:
+    def _remove_anchor(self, span: TextSpan) -> None:
         anchor = f"&{span.anchor}"
         start = self.text.index(anchor, span.start)
         end = start + len(anchor)
@@ -205,7 +205,7 @@ class YamlEditor:
             start -= 1
         self._splice(start, end, "")
 
-    def _replace(self, parent: Span, key: Span, old: Span, value: Any) -> None:
+    def _replace(self, parent: TextSpan, key: TextSpan, old: TextSpan, value: Any) -> None:
         if not parent.is_mapping:
             start, written = old.start, self._flow(value)
         else:
@@ -224,7 +224,7 @@ class YamlEditor:
         indent = " " * (len(self.text[line:]) - len(self.text[line:].lstrip(" ")))
         self._splice(line, line, "".join(f"{indent}{comment}\n" for comment in comments))
 
-    def _add(self, parent: Span, key: str | None, value: Any) -> None:
+    def _add(self, parent: TextSpan, key: str | None, value: Any) -> None:
         entry = self._flow(value)
         if key is not None:
             entry = f"{self._flow(key)}:{self._after_colon(parent, value)}"
@@ -237,7 +237,9 @@ class YamlEditor:
         else:
             self._splice(parent.end - 1, parent.end - 1, entry)
 
-    def _cut(self, parent: Span, first: Span, last: Span, *, with_comment: bool) -> None:
+    def _cut(
+        self, parent: TextSpan, first: TextSpan, last: TextSpan, *, with_comment: bool
+    ) -> None:
         text = self.text
         if parent.in_brackets:
             self._cut_from_brackets(parent, first.start, last.end)
@@ -254,7 +256,7 @@ class YamlEditor:
             line = self._line_start(line - 1)
         self._splice(line - 1, end, "")
 
-    def _cut_from_brackets(self, parent: Span, start: int, end: int) -> None:
+    def _cut_from_brackets(self, parent: TextSpan, start: int, end: int) -> None:
         """With the comma after it or, failing that, the one before: JSON allows no spare one."""
         earlier = [other.end for other in parent.children if other.end <= start]
         if after := _NEXT_COMMA.match(self.text, end):
@@ -265,7 +267,7 @@ class YamlEditor:
         if not after and earlier and (before := _NEXT_COMMA.match(self.text, earlier[-1])):
             self._splice(*before.span(1), "")
 
-    def _after_colon(self, parent: Span, value: Any) -> str:
+    def _after_colon(self, parent: TextSpan, value: Any) -> str:
         """Rules and masks get a line each, where the text is in blocks."""
         if isinstance(value, Block) and not parent.in_brackets:
             return self._block(value, f"{self._indent(parent)}  ")
@@ -288,13 +290,13 @@ class YamlEditor:
     def _flow(self, value: Any) -> str:
         return to_yaml(value, as_json=self._is_json)
 
-    def _dash(self, parent: Span, item: Span) -> int:
+    def _dash(self, parent: TextSpan, item: TextSpan) -> int:
         earlier = [other.end for other in parent.children if other.end <= item.start]
         start = max(earlier, default=self._line_start(parent.start))
         dashes = re.compile(r"^[ :]*(-)\s", re.MULTILINE).finditer(self.text, start, item.start + 1)
         return next(dashes).start(1)
 
-    def _indent(self, block: Span) -> str:
+    def _indent(self, block: TextSpan) -> str:
         first = block.children[0]
         start = first.start if block.is_mapping else self._dash(block, first)
         return " " * (start - self._line_start(start))
@@ -311,7 +313,7 @@ class YamlEditor:
             vars(self).pop(outdated, None)
 
 
-def _entry(parent: Span, key: str | int) -> tuple[Span, Span] | None:
+def _entry(parent: TextSpan, key: str | int) -> tuple[TextSpan, TextSpan] | None:
     entries = parent.entries
     index = key if isinstance(key, int) else _find([name.text or "" for name, _ in entries], key)
     return None if index is None else entries[index]

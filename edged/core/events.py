@@ -80,3 +80,18 @@ def _with_storable_text(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_with_storable_text, value))
     return storable(value) if isinstance(value, str) else value
+
+
+def is_recovery(event: Event) -> bool:
+    return event["type"] in RECOVERIES or (event["type"], event.get("state")) == (
+        "tamper",
+        "restored",
+    )
+
+
+def subject_of(event: Event) -> str:
+    """The same for a trouble and for its recovery."""
+    kind, reason = RECOVERIES.get(event["type"], event["type"]), str(event.get("reason"))
+    if kind == "tamper" or reason.startswith("stage_"):
+        reason = ""
+    return repr((kind, event["camera"], reason, event.get("stage"), event.get("output")))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import uuid
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -44,6 +45,7 @@ class FrameEffects:
     memory: tuple[bytes, float] | None = None
     degraded: bool = False
     picture_times: list[float] = field(default_factory=list)
+    done_ahead: list[str] | None = None
 
 
 @dataclass(slots=True)
@@ -71,6 +73,9 @@ class Frame:
     """The items that this replica owes, for a stage that `spreads`."""
     spare_memory: Pixels = field(default_factory=lambda: np.empty(0, np.uint8))
     effects: FrameEffects = field(default_factory=FrameEffects)
+    waiting: Iterable[tuple[Frame, dict[str, Any]]] = ()
+    """Other cameras' frames that are next for this stage, with their inputs, once the stage has
+    set `effects.done_ahead`. Each still comes to `process` in its turn."""
 
     def emit(self, kind: str, **fields: Any) -> str:
         """Raise an event, and return its id. Node, camera, times and `degraded` are filled in."""

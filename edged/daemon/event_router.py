@@ -121,6 +121,7 @@ class EventRouter:
         self.publisher = PublishHandle(plan, state_dir, unsent, workers.services, self.take_event)
         self.auxiliary = AuxiliaryWorkers(plan, state_dir, workers)
         self.recent: deque[Event] = deque(maxlen=RECENT_EVENTS)
+        self.on_event: Callable[[Event], None] = lambda _: None
         self._config = plan.config
         self._incidents = IncidentLog(uuid.uuid4().hex)
         self._actions = actions
@@ -140,6 +141,7 @@ class EventRouter:
         self.publisher.switch(self._actions.periods)
         self.recent.append(event)
         self.auxiliary.on_event(event)
+        self.on_event(event)
         self._observer.on_event(event)
 
     def take_frame(self, frame: FinishedFrame) -> None:

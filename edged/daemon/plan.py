@@ -15,8 +15,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, fields
 
+from edged.config.checks import schedules_in
 from edged.config.foreign_code import may_import_from
 from edged.config.load import LoadedConfig
+from edged.config.scalars import zone_of
 from edged.config.schema import Config, StageSettings
 from edged.config.secrets import masked, redact, secrets_of
 from edged.config.values import Section, fixed_settings
@@ -85,6 +87,7 @@ class Plan:
 def make_plan(loaded: LoadedConfig) -> Plan:
     config = loaded.config
     _check_encodable(loaded)
+    _check_sun_hours(loaded)
     loaded.check_labels(detector_labels(config.detector))
     loaded.check_attributes(
         {name: classifier_answers(each) for name, each in config.classifiers.items()}
@@ -105,6 +108,19 @@ def make_plan(loaded: LoadedConfig) -> Plan:
         for name, camera in config.cameras.items()
     }
     return Plan(config, graph, stage_names, policies, layouts, loaded.path)
+
+
+def _check_sun_hours(loaded: LoadedConfig) -> None:
+    config = loaded.config
+    for keys, schedule in schedules_in(config):
+        if config.location and schedule.follows_sun:
+            from edged.vision.rules.sun import is_always_empty
+
+            zone = zone_of(schedule.timezone or config.timezone)
+            for hours in (each.hours for each in schedule.weekly):
+                if "sun" in hours and is_always_empty(hours, config.location, zone):
+                    message = f"at this location, {hours} ends before it begins all year"
+                    raise loaded.error(keys, message, "Write the evening and the morning apart.")
 
 
 def build_stage(stage: type[Stage], options: dict[str, Any], config: Config) -> Stage:
@@ -175,6 +191,9 @@ def _policy(config: Config, strongest_first: Iterable[StageSettings]) -> Policy:
 def without_fixed_changes(running: Config, wanted: LoadedConfig) -> tuple[LoadedConfig, list[str]]:
     """The config with its `Live` changes alone, and the keys whose changes need a restart."""
     config = _with_live_changes(running, wanted.config)
+    if config.mqtt is None:  # a broker comes only with a restart, and so do its relays
+        actions = {name: action for name, action in config.actions.items() if not action.mqtt}
+        config = msgspec.structs.replace(config, actions=actions)
     return dataclasses.replace(wanted, config=config), list(_differences(config, wanted.config))
 
 

@@ -108,6 +108,7 @@ class Supervisor:
         self._publisher: PublishHandle = router.publisher
         workers.on_pause = self._on_pause
         self._runs = resources.enter_context(contextlib.closing(RunLog(files, router.note)))
+        router.on_event = self._runs.follow
         arming = Arming(plan.config, files, router.note, runtime_dir)
         self._arming: Arming = resources.enter_context(contextlib.closing(arming))
         dispatcher = plan.dispatcher(
@@ -178,6 +179,8 @@ class Supervisor:
             self._learned.review(self._pipeline.plan, now)
         self._review_workers(now)
         status = self._report(now)
+        for kind, camera, fields in self._runs.recoveries(status):
+            self._raise(kind, camera, **fields)
         if (pipeline := self._pipeline).started:
             self._coverage.review(pipeline.plan.config, pipeline.ingests, status, time.time())
         summary = "; ".join(status["problems"]) or f"watching {len(status['cameras'])} camera(s)"

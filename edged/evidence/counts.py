@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from edged.config.scalars import zone_of
 from edged.core.errors import EdgedError
-from edged.evidence.counts_file import WATCHED, CountStore
+from edged.evidence.counts_file import DOWN, WATCHED, CountStore
 from edged.evidence.history import HistoryFilter
 from edged.vision.observations import COUNT_PERIOD, Count, Span
 from edged.vision.rules.schedule import EARLIEST_PLAUSIBLE
@@ -47,6 +47,8 @@ def count_rows(
         ]
         since = _start_of(min(first), unit, tz)
     edges = _edges(since, until, unit, tz)
+    earlier = store.setups_at(since, where.cameras).items()
+    spans[:0] = [Span("", name, DOWN, since, since + 1, setup=setup) for name, setup in earlier]
     rules: defaultdict[tuple[str, str], _RuleCounts] = defaultdict(_RuleCounts)
     _add_spans(rules, spans, edges, where)
     for count in store.counts(replace(where, since=since, until=edges[-1])):

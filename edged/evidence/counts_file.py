@@ -4,7 +4,7 @@ import math
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,25 @@ class CountStore:
                     Span(span_id, camera, state, *edges, setup=setups.get(setup, CameraSetup()))
                 )
         return spans
+
+    def setups_at(self, moment: float, cameras: Collection[str]) -> dict[str, CameraSetup]:
+        """What each camera was last set up to count before this time."""
+        terms, values = HistoryFilter(cameras).as_sql()
+        query = (
+            "SELECT camera, setups.setup, max(end) FROM spans JOIN setups ON number = spans.setup"
+        )
+        rows = self.database.read(
+            f"{query} WHERE {terms} AND start < ? GROUP BY 1", [*values, moment]
+        )
+        last = max((end for *_, end in rows), default=0.0)
+        return {
+            camera: msgspec.json.decode(setup, type=CameraSetup)
+            for camera, setup, end in rows
+            if end > min(last, moment) - 2 * SPAN_SAVE_INTERVAL  # or it had been removed by then
+        }
+
+    def cameras(self) -> list[str]:
+        return [name for (name,) in self.database.read("SELECT DISTINCT camera FROM spans", [])]
 
     def choices(self) -> dict[str, list[str]]:
         rows = self.database.read("SELECT DISTINCT camera, rule, label FROM counts", [])

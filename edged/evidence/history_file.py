@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import heapq
+import math
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +25,8 @@ BATCH = 50
 
 _KEPT = "SELECT position FROM notes WHERE kept"
 _KEPT_CLIPS = f"SELECT clip FROM events WHERE position IN ({_KEPT}) AND clip NOT NULL"
+
+_NUMBERED = ("events", "position"), ("events", "clip"), ("notes", "position"), ("clips", "number")
 
 Part = Literal["events", "pictures", "clips"]
 
@@ -140,6 +145,41 @@ class HistoryFile:
             if written:
                 discard(written)
             raise
+
+    def make_room_in_order(self, times: Sequence[float]) -> list[int]:
+        """Positions for older events of these times, ascending. Later events move behind them.
+
+        The oldest position is the first to go at the size limit, so that must not be a new event.
+        """
+        with self.transaction() as db:
+            db.execute("BEGIN IMMEDIATE")
+            later = "SELECT time, position FROM events WHERE time > ? AND clip_moment IS NULL"
+            present = db.execute(f"{later} ORDER BY 1, 2", times[:1] or [math.inf]).fetchall()
+            if not db.execute("SELECT 1 FROM sqlite_sequence").fetchone():
+                db.execute("INSERT INTO sqlite_sequence VALUES ('events', 0)")
+            db.execute("UPDATE sqlite_sequence SET seq = seq + ?", (len(times) + len(present),))
+            first = number_from(db, "SELECT seq FROM sqlite_sequence") - len(times) - len(present)
+        merged = heapq.merge(((moment, 0) for moment in times), present)
+        places = [(old, new) for new, (_, old) in enumerate(merged, first + 1)]
+        moves = [(old, new) for old, new in places if old]
+        for start in range(0, len(moves), BATCH):
+            self._move(moves[start : start + BATCH])
+        return [new for old, new in places if not old]
+
+    def _move(self, moves: Sequence[tuple[int, int]]) -> None:
+        """A file has both names until the rows have changed, so a crash loses none."""
+        linked = []
+        with self.transaction() as db:
+            for old, new in moves:
+                for place in (self.layout.picture, self.layout.clip):
+                    if place(old).exists():
+                        place(new).parent.mkdir(parents=True, exist_ok=True)
+                        os.link(place(old), place(new))
+                        linked.append(place(old))
+                for table, column in _NUMBERED:
+                    db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new, old))
+        for path in linked:
+            discard(path)
 
     def awaited_clips(self) -> list[tuple[str, int, float]]:
         """The camera, position and moment of each event whose clip is yet to be cut."""

@@ -33,8 +33,8 @@ def set_kept(state_dir: Path, event_id: str, max_mb: float, *, kept: bool) -> No
 
 def delete_alarm(state_dir: Path, entry: HistoryEntry) -> bool:
     """With its picture, thumbnail and clip. Returns whether the clip stays, for other alarms."""
-    if sighting := sighting_of(state_dir, entry.event):
-        SightingStore(state_dir).delete_thumbnail(sighting.id)
+    sighting = sighting_of(state_dir, entry.event)
+    SightingStore(state_dir).delete_thumbnail(entry.event["id"], sighting.id if sighting else None)
     with closing(HistoryFile(state_dir, guest=True)) as file:
         file.delete(entry.event["id"])
     return bool(entry.clip and entry.clip.exists())

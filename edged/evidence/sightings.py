@@ -19,6 +19,7 @@ from edged.vision.observations import Sighting
 FORMAT_VERSION = 1
 PAGE = 400
 REMOVED_AT_ONCE = 200
+MAX_DELETED_ALARMS = 1000
 
 _TABLES = """
 CREATE TABLE sightings (
@@ -36,6 +37,7 @@ CREATE TABLE sightings (
 );
 CREATE INDEX sightings_by_camera ON sightings (camera, start, id, end, label, rules, confirmed);
 CREATE INDEX sightings_by_age ON sightings (stored_at);
+CREATE TABLE deleted_alarms (id TEXT NOT NULL UNIQUE);  -- whose sightings get no new thumbnail
 CREATE TABLE clock (seconds REAL, boot TEXT, uptime REAL, wall_time REAL)
 """
 _DECODER = msgpack.Decoder(Sighting)
@@ -93,14 +95,19 @@ class SightingStore:
             zip(("bytes", "count", "oldest"), rows[0] if rows else (0, 0, None), strict=True)
         )
 
-    def delete_thumbnail(self, sighting_id: str) -> None:
+    def delete_thumbnail(self, event_id: str, sighting_id: str | None) -> None:
+        """Of an alarm's sighting, which may still be going on, or not be stored yet."""
         with self.database.as_guest() as db:
             db.execute("UPDATE sightings SET thumbnail = NULL WHERE id = ?", (sighting_id,))
+            added = db.execute("INSERT OR REPLACE INTO deleted_alarms VALUES (?)", (event_id,))
+            oldest = (added.lastrowid or 0) - MAX_DELETED_ALARMS
+            db.execute("DELETE FROM deleted_alarms WHERE rowid < ?", (oldest,))
 
 
 def write_sightings(db: sqlite3.Connection, sightings: Sequence[Sighting]) -> None:
     """One that comes without a thumbnail keeps the one that it has."""
     now = AgeClock.tick(db)
+    deleted = {event_id for (event_id,) in db.execute("SELECT id FROM deleted_alarms")}
     for each in sightings:
         rules = sorted({*(a.rule for a in each.alarms), *(r.rule for r in each.reasons if r.rule)})
         blob = msgpack.encode(msgspec.structs.replace(each, thumbnail=None))
@@ -121,6 +128,8 @@ def write_sightings(db: sqlite3.Connection, sightings: Sequence[Sighting]) -> No
                 each.track_id is not None,
             ),
         )
+        if any(alarm.id in deleted for alarm in each.alarms):
+            db.execute("UPDATE sightings SET thumbnail = NULL WHERE id = ?", (each.id,))
 
 
 def remove_expired(db: sqlite3.Connection, seconds: float) -> int:

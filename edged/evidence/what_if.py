@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from edged.config.models import MOTION_DETECTOR, MOTION_LABEL
-from edged.config.rules import Rule
+from edged.config.rules import Rule, rule_types
 from edged.config.schema import Config
 from edged.evidence.counts_file import WATCHED, CountStore
 from edged.evidence.history import History, HistoryFilter
@@ -34,7 +34,7 @@ class Tally(msgspec.Struct):
     added: int = 0
 
 
-class Outcome(Tally):
+class WhatIfResult(Tally):
     """Of one camera."""
 
     sightings: int = 0
@@ -51,7 +51,7 @@ class Outcome(Tally):
 
 def what_if(
     state_dir: Path, config: Config, camera: str, where: HistoryFilter, *, running: bool
-) -> Outcome:
+) -> WhatIfResult:
     """With `rules` in the filter, only alarms of those names count, be they old or new."""
     settings = config.cameras[camera]
     names = {rule.name for rule in settings.rules or [DEFAULT_RULE]}
@@ -76,10 +76,22 @@ def what_if(
             rerun.add(page, paths, first)
     comparison.run(reruns, until=math.inf)
     comparison.outcome.unknown = list(_unknown(config, camera, rules, spans))
+    compared = comparison.outcome.kept + comparison.outcome.lost
+    if (pathless := _alarms_raised(state_dir, camera, where) - compared) > 0:
+        comparison.outcome.unknown.append(
+            f"{pathless} alarm(s) of this time have no stored path, and are left out."
+        )
     return comparison.finish()
 
 
-def verdict_line(outcome: Outcome) -> str:
+def _alarms_raised(state_dir: Path, camera: str, where: HistoryFilter) -> int:
+    """But for the latest, whose sightings may not be stored yet."""
+    until = min(where.until or math.inf, time.time() - SETTLED_AFTER)
+    alarms = replace(where, cameras=[camera], types=list(rule_types()), until=until)
+    return sum(History(state_dir).counts_per_hour(alarms).values())
+
+
+def verdict_line(outcome: WhatIfResult) -> str:
     """Such as `removes 9 of 10 false, keeps all 14 right`."""
 
     def share(part: int, tally: Tally) -> str:
@@ -95,7 +107,7 @@ class _Comparison:
     def __init__(
         self, names: Collection[str], where: HistoryFilter, verdicts: Mapping[str, str]
     ) -> None:
-        self.outcome = Outcome()
+        self.outcome = WhatIfResult()
         self._names, self._where, self._verdicts = names, where, verdicts
         self._open: dict[int, Sighting] = {}
         self._raised: defaultdict[int, dict[Kind, int]] = defaultdict(lambda: defaultdict(int))
@@ -125,7 +137,7 @@ class _Comparison:
         for examples in self._examples.values():
             del examples[:-MAX_EXAMPLES]
 
-    def finish(self) -> Outcome:
+    def finish(self) -> WhatIfResult:
         self.outcome.examples = {
             fate: [
                 describe_sighting(sighting)
@@ -181,6 +193,6 @@ def _unknown(
     if any(rule.attributes for rule in rules):
         yield "Attributes are those that the classifiers gave at the time."
     watched = sum(span.end - span.start for span in spans if span.state in WATCHED)
-    share = watched / max(min(spans[-1].end, time.time()) - spans[0].start, 1.0)
-    if share < WELL_WATCHED and watched > 0:
+    length = min(spans[-1].end, time.time()) - spans[0].start
+    if length > 0 and (share := watched / length) < WELL_WATCHED:
         yield f"The camera was watched for {share:.0%} of the time that has records."

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,6 +58,7 @@ class Publish:
         self._stored_picture = stored_picture
         self._switches: dict[str, Switch] = {}
         self._retired: list[Switch] = []
+        self._periods: Mapping[str, OnPeriod] = {}
         self._caller: DeadMansCaller | None = None
         self._config = config
         self._state_dir = state_dir
@@ -73,7 +74,8 @@ class Publish:
     def setup(self, periods: Mapping[str, OnPeriod] = {}) -> None:
         """Never waits for the network. An output that is not configured is not even imported."""
         self._arrange_senders()
-        self._arrange_switches(periods)
+        self._periods = periods
+        self._arrange_switches(self._abandoned_relays())
         self._terminal.start()
 
     def resume_outage(self, fault: Event) -> None:
@@ -83,11 +85,12 @@ class Publish:
     def configure(self, config: Config) -> None:
         self._config, self._terminal.zone = config, config.timezone
         self._arrange_senders()
-        self._arrange_switches({})
+        self._arrange_switches(())
         for sender in self._senders.values():
             sender.configure(config)
 
     def switch(self, periods: Mapping[str, OnPeriod]) -> None:
+        self._periods = periods
         for name, switch in self._switches.items():
             switch.follow(periods.get(name))
 
@@ -161,21 +164,39 @@ class Publish:
         for name in old.keys() - wanted.keys():
             old[name].stop(time.monotonic())
 
-    def _arrange_switches(self, periods: Mapping[str, OnPeriod]) -> None:
+    def _arrange_switches(self, left_on: Collection[str]) -> None:
         config = self._config
-        for name in self._switches.keys() - config.actions.keys():
-            self._retired.append(self._switches.pop(name))
-            self._retired[-1].close()
+        for name, switch in list(self._switches.items()):
+            if name not in config.actions or config.actions[name].relay != switch.relay:
+                self._retired.append(self._switches.pop(name))
+                switch.close()
         self._retired = [switch for switch in self._retired if not switch.is_done]
-        for name in config.actions:
+        for name, action in config.actions.items():
             if name in self._switches:
                 self._switches[name].configure(config)
             else:
                 from edged.outputs.switch import Switch
 
                 on_event = partial(self._on_fault, None)
-                self._switches[name] = Switch(name, config, self._state_dir, on_event)
-                self._switches[name].start(periods.get(name))
+                self._switches[name] = Switch(name, config, self._state_dir, on_event, self._holds)
+                self._switches[name].start(self._periods.get(name), left_on=action.relay in left_on)
+
+    def _holds(self, relay: str) -> bool:
+        return any(each.on and each.relay == relay for each in list(self._switches.values()))
+
+    def _abandoned_relays(self) -> Collection[str]:
+        """Those that an earlier config left on. One that no action can reach now is a fault."""
+        if not any(self._state_dir.glob("action-*.json")):
+            return ()
+        from edged.outputs.switch import action_event, take_abandoned
+
+        abandoned = take_abandoned(self._state_dir, self._config)
+        for relay in abandoned.keys() - {each.relay for each in self._config.actions.values()}:
+            name = abandoned[relay]
+            message = f"the action {name} may still be on, and its relay is no longer in the config"
+            log.error("%s", message)
+            self._on_fault(None, action_event("fault", self._config.node, name, message))
+        return abandoned
 
     def _call_dead_mans_switch(self, *, healthy: bool) -> None:
         if (settings := self._config.dead_mans_switch) is None:

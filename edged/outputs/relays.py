@@ -28,6 +28,9 @@ class Relay(Protocol):
 
     def stop(self) -> None: ...
 
+    def leave_on(self) -> None:
+        """In place of `stop`, since another action still holds it."""
+
 
 def relay_for(name: str, action: Action, config: Config) -> Relay:
     if action.http:
@@ -53,6 +56,9 @@ class HttpRelay:
 
     def stop(self) -> None:
         self._request(HttpClient(self._section, self._settings, "stop"), self._settings.stop_body)
+
+    def leave_on(self) -> None:
+        pass
 
     def _request(self, client: HttpClient, body: str) -> None:
         headers = {"content_type": self._settings.content_type} if body else {}
@@ -93,6 +99,9 @@ class MqttRelay:
         self._publish(self._settings.stop)
         self._close()
         self._was_cut = False
+
+    def leave_on(self) -> None:
+        self._close()
 
     def _open(self, *, with_will: bool) -> None:
         if self._connection is None:

@@ -3,6 +3,7 @@
 A file says that the relay may be on before it is, so that the next process switches it off.
 """
 
+import contextlib
 import logging
 import math
 import os
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 STATE_VERSION = 1
 SAVE_WAIT = 0.25  # seconds; a siren waits no longer for the disk
 LOOK_INTERVAL = 1.0
+GIVE_UP_AFTER = 3600.0  # for a relay that is no longer in the config
 RETRY_WAITS = doubling(0.25, 3.0)
 
 
@@ -37,15 +39,22 @@ class Switch:
     """It has a thread of its own, and no call but `join` waits."""
 
     def __init__(
-        self, name: str, config: Config, state_dir: Path, on_event: Callable[[Event], None]
+        self,
+        name: str,
+        config: Config,
+        state_dir: Path,
+        on_event: Callable[[Event], None],
+        is_held: Callable[[str], bool],
     ) -> None:
+        """`is_held` says whether any action has this relay on."""
         self.problem = ""
         self.on = False
         self.times_on = 0
         self._name, self._node, self._on_event = name, config.node, on_event
-        self._action = config.actions[name]
+        self._action, self._is_held = config.actions[name], is_held
+        self.relay = self._action.relay
         self._relay = self._next_relay = relay_for(name, self._action, config)
-        self._file = StateFile(state_dir / f"action-{file_stem(name)}.json", never_stale=True)
+        self._file = StateFile(state_dir / _file_name(name, self.relay), never_stale=True)
         self._period: OnPeriod | None = None
         self._may_be_on = False
         self._resumes = False
@@ -61,8 +70,8 @@ class Switch:
     def is_done(self) -> bool:
         return self._closing and self._thread.join(0)
 
-    def start(self, period: OnPeriod | None) -> None:
-        self._period = period
+    def start(self, period: OnPeriod | None, *, left_on: bool = False) -> None:
+        self._period, self._may_be_on = period, left_on
         self._thread.start()
 
     def follow(self, period: OnPeriod | None) -> None:
@@ -70,7 +79,7 @@ class Switch:
         self._wake.set()
 
     def configure(self, config: Config) -> None:
-        """A relay that is on is first switched off in the old way."""
+        """For the same relay. If that is on, it is first switched off in the old way."""
         old, new = self._action, config.actions[self._name]
         if (old.mqtt, old.http) != (new.mqtt, new.http):
             self._action, self._next_relay = new, relay_for(self._name, new, config)
@@ -90,7 +99,9 @@ class Switch:
             log.error("the action %s may still be on. The next start switches it off.", self._name)
 
     def _run(self) -> None:
-        self._may_be_on = self._resumes = self._was_left_on()
+        if self._may_be_on:
+            self._remember(on=True)
+        self._may_be_on = self._resumes = self._may_be_on or _was_left_on(self._file)
         while self._may_be_on or not self._closing:
             if not self._backoff.failures:
                 self._tried_from = time.monotonic()
@@ -98,6 +109,8 @@ class Switch:
                 rest = self._step(time.monotonic())
             except (DeliveryError, ConfigError) as error:
                 rest = self._fail(error)
+                if self._closing and time.monotonic() - self._tried_from > GIVE_UP_AFTER:
+                    self._may_be_on = False  # its fault has been raised
             if self._may_be_on or not self._closing:
                 self._wake.wait(None if rest == math.inf else rest)
                 self._wake.clear()
@@ -136,7 +149,10 @@ class Switch:
 
     def _switch_off(self) -> None:
         self.on = self._resumes = False
-        self._relay.stop()
+        if self._is_held(self.relay):
+            self._relay.leave_on()
+        else:
+            self._relay.stop()
         self._remember(on=False)
         self._succeed("off")
 
@@ -145,15 +161,6 @@ class Switch:
         self._file.wait(SAVE_WAIT)
         self._file.save(_StoredSwitch(STATE_VERSION, on))
         self._file.wait(SAVE_WAIT)
-
-    def _was_left_on(self) -> bool:
-        """If the file cannot be trusted, one "off" too many does least harm."""
-        try:
-            stored = self._file.read(_StoredSwitch(STATE_VERSION))
-        except UNREADABLE:
-            return True
-        writable = os.access(self._file.path.parent, os.W_OK)
-        return stored.on or self._file.was_interrupted or not writable
 
     def _succeed(self, state: str) -> None:
         log.info("the action %s is %s", self._name, state)
@@ -178,5 +185,36 @@ class Switch:
         return wait
 
     def _raise(self, kind: str, message: str) -> None:
-        source = {"stage": "publish", "output": f"actions.{self._name}", "reason": "action_failed"}
-        self._on_event(make_event(kind, self._node, None, time.time(), **source, message=message))
+        self._on_event(action_event(kind, self._node, self._name, message))
+
+
+def action_event(kind: str, node: str, name: str, message: str) -> Event:
+    source = {"stage": "publish", "output": f"actions.{name}", "reason": "action_failed"}
+    return make_event(kind, node, None, time.time(), **source, message=message)
+
+
+def take_abandoned(state_dir: Path, config: Config) -> dict[str, str]:
+    """By relay: the actions that were left on, and that the config has since lost or renamed."""
+    current = {_file_name(name, action.relay) for name, action in config.actions.items()}
+    abandoned = {}
+    for path in state_dir.glob("action-*-*.json"):
+        if path.name not in current:
+            name, _, relay = path.stem.removeprefix("action-").rpartition("-")
+            if _was_left_on(StateFile(path, never_stale=True)):
+                abandoned[relay] = name
+            with contextlib.suppress(OSError):
+                path.unlink()
+    return abandoned
+
+
+def _file_name(name: str, relay: str) -> str:
+    return f"action-{file_stem(name)}-{relay}.json"
+
+
+def _was_left_on(file: StateFile) -> bool:
+    """If the file cannot be trusted, one "off" too many does least harm."""
+    try:
+        stored = file.read(_StoredSwitch(STATE_VERSION))
+    except UNREADABLE:
+        return True
+    return stored.on or file.was_interrupted or not os.access(file.path.parent, os.W_OK)

@@ -114,7 +114,11 @@ class Dispatcher:
                 replica.work = work
                 job.readers += 1
                 job.camera.served_at[replica.node.name] = now
-                yield replica, self._task(replica.node, work)
+                task = self._task(replica.node, work)
+                if self.live and replica.looks_ahead and not work.done_ahead:
+                    others = replica.next_of_others(work)
+                    task.waiting = [self._task(replica.node, other) for other in others]
+                yield replica, task
 
     def complete(self, replica: Replica, reply: Reply, now: float) -> None:
         work = replica.work

@@ -54,6 +54,8 @@ class Task(msgspec.Struct, array_like=True, tag=True):
     part: int = 0
     parts: int = 1
     order: ArmCommand | None = None
+    waiting: list[Task] = []
+    """Other cameras' next tasks, for a stage that has asked to look ahead."""
 
 
 class Reply(msgspec.Struct, array_like=True, tag=True):
@@ -72,3 +74,5 @@ class Reply(msgspec.Struct, array_like=True, tag=True):
     degraded: bool = False
     picture_times: list[float] = []
     memory: tuple[bytes, float] | None = None
+    done_ahead: list[str] | None = None
+    """The cameras whose waiting tasks it has done the work of. None if it wants to see none."""

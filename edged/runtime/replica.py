@@ -9,6 +9,7 @@ from edged.core.graph import GraphNode
 from edged.runtime.camera_queue import Call, Job, Streak, recent_mean
 from edged.runtime.messages import Outcome, Reply
 
+MAX_AHEAD = 8
 FAILURES_IN_A_ROW = 10
 """This many mean that the stage is broken, not the frames."""
 
@@ -22,6 +23,8 @@ class Work:
     parts: int
     queued_at: float
     deadline: float | None
+    done_ahead: bool = False
+    """The replica has its result ready, so it goes first."""
     abandoned: bool = False
     """The frame went on without it. Its slot still waits for the replica."""
 
@@ -67,6 +70,7 @@ class Replica:
         self.failures_by_camera: Counter[str] = Counter()
         self.succeeded_at = 0.0
         self.last_error = ""
+        self.looks_ahead = False
         self._virtual_now = 0.0
 
     @property
@@ -100,13 +104,22 @@ class Replica:
 
         A camera earns no credit while idle, and ties go to the oldest, which keeps it in order.
         """
-        work = min(self.queue, key=self._virtual_start)
+        work = min(self.queue, key=lambda each: (not each.done_ahead, self._virtual_start(each)))
         self.queue.remove(work)
-        self._virtual_now = self._virtual_start(work)
+        if not work.done_ahead:
+            self._virtual_now = self._virtual_start(work)
         return work
 
+    def next_of_others(self, work: Work) -> list[Work]:
+        """The first that waits of each other camera, those that are due soonest first."""
+        firsts = {each.job.camera: each for each in reversed(self.queue)}
+        firsts.pop(work.job.camera, None)
+        return sorted(firsts.values(), key=self._virtual_start)[:MAX_AHEAD]
+
     def charge(self, work: Work, reply: Reply, now: float) -> None:
-        camera = work.job.camera
+        camera, self.looks_ahead = work.job.camera, reply.done_ahead is not None
+        for other in self.next_of_others(work) if reply.done_ahead else ():
+            other.done_ahead |= other.job.camera.name in (reply.done_ahead or ())
         camera.served_until[self.name] = self._virtual_now + reply.seconds / camera.weight
         self.timing.add(reply, max(now - work.queued_at - reply.seconds, 0))
         work.job.calls.append(Call(self.name, now, reply.seconds, reply.outcome, reply.items))

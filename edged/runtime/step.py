@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import Any
 
 from edged.core.errors import describe_error
@@ -33,10 +33,11 @@ class Step:
         self._next_traceback = 0.0
         self._built_in = type(stage).__module__.startswith("edged.")
 
-    def run(self, task: Task, ring: Ring) -> Reply:
+    def run(self, task: Task, ring: Ring, rings: Mapping[str, Ring] = {}) -> Reply:
+        """`rings` has those of the tasks that wait behind this one."""
         started = time.perf_counter()
         try:
-            reply = self._attempt(task, ring)
+            reply = self._attempt(task, ring, rings)
         except Exception as error:
             reply = Reply(Outcome.FAILED, error=describe_error(error))
             if time.monotonic() >= self._next_traceback:
@@ -46,7 +47,7 @@ class Step:
         reply.seconds = time.perf_counter() - started
         return reply
 
-    def _attempt(self, task: Task, ring: Ring) -> Reply:
+    def _call_of(self, task: Task, ring: Ring) -> tuple[Frame, dict[str, Any]]:
         ref = task.ref
         slot = ring.slot(ref.slot)
         frame = Frame(
@@ -62,7 +63,14 @@ class Step:
             share=slice(task.part, None, task.parts),
             spare_memory=ring.area(ref.slot, self._name),
         )
-        value = self._stage.process(frame, **self._gather(task, slot))
+        return frame, self._gather(task, slot)
+
+    def _attempt(self, task: Task, ring: Ring, rings: Mapping[str, Ring]) -> Reply:
+        slot = ring.slot(task.ref.slot)
+        frame, inputs = self._call_of(task, ring)
+        if task.waiting:
+            frame.waiting = (self._call_of(each, rings[each.ref.camera]) for each in task.waiting)
+        value = self._stage.process(frame, **inputs)
         effects = frame.effects
         reply = Reply(
             Outcome.SKIPPED if value is None and self._stage.output else Outcome.DONE,
@@ -77,6 +85,7 @@ class Step:
             degraded=effects.degraded,
             picture_times=effects.picture_times,
             memory=effects.memory,
+            done_ahead=effects.done_ahead,
         )
         if value is not None:
             self._check_type(value)

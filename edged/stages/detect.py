@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +30,16 @@ from edged.vision.mosaic.candidates import (
     sift,
 )
 from edged.vision.mosaic.close_ups import CloseUpPlanner, capacity, place, render
-from edged.vision.mosaic.packing import Mosaic, Size, Tile, fits, letterbox, pack
+from edged.vision.mosaic.packing import (
+    Mosaic,
+    Size,
+    Tile,
+    fits,
+    letterbox,
+    owners_of,
+    pack,
+    pack_together,
+)
 from edged.vision.mosaic.search import TilePlanner
 from edged.vision.motion.blobs import moving_objects
 from edged.vision.motion.schedule import SWEEP_SIDE
@@ -37,6 +49,24 @@ from edged.vision.tracks import Tracks
 
 SAVE_INTERVAL = 600.0  # seconds between writes of what the close-ups have taught
 IGNORED_SCORE = 0.4  # from which something of a label that is not tracked explains its motion
+
+
+class _Seen(NamedTuple):
+    """What the model made of one frame's tiles, still on the canvas."""
+
+    labels: Sequence[str]
+    mosaic: Mosaic
+    wanted: Candidates
+    others: Candidates
+
+
+@dataclass
+class _Plan:
+    """A frame's tiles, which are planned once. They may be looked at before the frame's turn."""
+
+    time: float
+    tiles: list[Tile] | None
+    seen: _Seen | None = None
 
 
 class Detect(Stage):
@@ -54,6 +84,7 @@ class Detect(Stage):
         self._chain: FallbackChain[Detectors] | None = None
         self._searches: PerCamera[TilePlanner] = PerCamera(lambda _: TilePlanner())
         self._close_ups: PerCamera[CloseUpPlanner] = PerCamera(lambda _: CloseUpPlanner())
+        self._plans: dict[str, _Plan] = {}
 
     def configure(self, config: Config) -> None:
         """A reload may change the labels. The old detector serves until the new one is ready."""
@@ -62,6 +93,7 @@ class Detect(Stage):
         self._config, self._tracked = config, frozenset(config.tracked_labels)
         self._searches.follow(config.cameras)
         self._close_ups.follow(config.cameras)
+        self._plans = {}
 
     def setup(self) -> None:
         config, context = self._config, self.context
@@ -86,16 +118,17 @@ class Detect(Stage):
         assert self._chain is not None
         if (picture := frame.picture) is None:
             return None
-        tiles = None
-        if activity is not None and self._config.detector.mosaic and not self._only_motion:
-            tiles = self._searches[frame.camera].plan(frame.time, frame.size, activity, tracks)
+        plan = self._plan(frame, activity, tracks)
+        tiles, plan.time = plan.tiles, math.nan  # it has had its turn
 
         def find(detectors: Detectors) -> Detections | None:
             if not detectors.by_canvas:
                 return None if activity is None else moving_objects(activity.blobs, frame.size)
             found = Detections(as_boxes([]), np.zeros(0, np.float32), [], as_boxes([]))
+            if detectors.by_canvas[0].fixed_size:
+                frame.effects.done_ahead = []
             if tiles != []:
-                found = self._look(*_lay_out(tiles, frame.size, detectors), frame, picture, tracks)
+                found = self._sift(plan.seen or self._look(detectors, tiles, frame, tracks), frame)
             if tiles and activity is not None and tracks is not None:
                 found.scores = rescore(found, activity.blobs, tracks)
             self._look_closer(detectors.by_canvas[-1], frame, picture, tracks, found)
@@ -115,27 +148,77 @@ class Detect(Stage):
     def _only_motion(self) -> bool:
         return self._config.detector.model == MOTION_DETECTOR
 
+    def _plan(
+        self, frame: Frame, activity: Activity | None = None, tracks: Tracks | None = None
+    ) -> _Plan:
+        plan = self._plans.get(frame.camera)
+        if plan is None or plan.time != frame.time:
+            plan = self._plans[frame.camera] = _Plan(frame.time, None)
+            if activity is not None and self._config.detector.mosaic and not self._only_motion:
+                plan.tiles = self._searches[frame.camera].plan(
+                    frame.time, frame.size, activity, tracks
+                )
+        return plan
+
     def _detect(
-        self, detector: Detector, canvas: Pixels, tracks: Tracks | None
+        self, detector: Detector, canvas: Pixels, *all_tracks: Tracks | None
     ) -> tuple[Candidates, Candidates]:
         """The candidates of the labels that are tracked, and the clear ones of the others."""
         tracked = np.array([label in self._tracked for label in detector.labels])
         # They matter only to excuse motion or settle a doubt, and reading them has its cost.
-        other = ~tracked & bool(tracks and any(t.unnamed or t.doubted for t in tracks.items))
+        followed = (track for tracks in all_tracks if tracks for track in tracks.items)
+        other = ~tracked & any(track.unnamed or track.doubted for track in followed)
         groups = (np.flatnonzero(tracked), MIN_SCORE), (np.flatnonzero(other), IGNORED_SCORE)
         wanted, others = (Candidates(*found) for found in detector.detect_each(canvas, groups))
         return wanted, others
 
     def _look(
-        self,
-        detector: Detector,
-        mosaic: Mosaic,
-        frame: Frame,
-        picture: Picture,
-        tracks: Tracks | None,
-    ) -> Detections:
-        raw, others = self._detect(detector, mosaic.render(picture, detector.padding), tracks)
-        kinds = kinds_of(detector.labels)
+        self, detectors: Detectors, tiles: list[Tile] | None, frame: Frame, tracks: Tracks | None
+    ) -> _Seen:
+        assert frame.picture
+        frame.count("looks")
+        largest = detectors.by_canvas[0]
+        if tiles and largest.fixed_size and (guests := self._guests(frame, largest.fixed_size)):
+            return self._look_together(largest, [(frame, tracks), *guests])
+        detector, mosaic = _lay_out(tiles, frame.size, detectors)
+        canvas = mosaic.render(frame.picture, detector.padding)
+        return _Seen(detector.labels, mosaic, *self._detect(detector, canvas, tracks))
+
+    def _look_together(self, detector: Detector, party: list[tuple[Frame, Tracks | None]]) -> _Seen:
+        """A fixed canvas costs as much however full it is. Returns the first frame's part."""
+        frames = [frame for frame, _ in party]
+        plans = [self._plans[frame.camera] for frame in frames]
+        tiled = [(plan.tiles or [], frame.size) for plan, frame in zip(plans, frames, strict=True)]
+        mosaics, canvas = pack_together(tiled, detector.fixed_size), None
+        for frame, mosaic in zip(frames, mosaics, strict=True):
+            assert frame.picture
+            canvas = mosaic.render(frame.picture, detector.padding, canvas)
+        assert canvas is not None
+        found = self._detect(detector, canvas, *(tracks for _, tracks in party))
+        owned = [(candidates, owners_of(candidates.boxes, mosaics)) for candidates in found]
+        for index, (plan, mosaic) in enumerate(zip(plans, mosaics, strict=True)):
+            wanted, others = (candidates.pick(owners == index) for candidates, owners in owned)
+            plan.seen = _Seen(detector.labels, mosaic, wanted, others)
+        frames[0].effects.done_ahead = [frame.camera for frame in frames[1:]]
+        frames[0].count("shared_looks", len(frames) - 1)
+        assert plans[0].seen
+        return plans[0].seen
+
+    def _guests(self, frame: Frame, canvas: Size) -> list[tuple[Frame, Tracks | None]]:
+        """The waiting frames whose tiles fit beside this one's, with their tracks."""
+        guests, tiles = [], self._plans[frame.camera].tiles or []
+        for other, inputs in frame.waiting:
+            if other.picture is None or other.camera not in self._config.cameras:
+                continue
+            plan = self._plan(other, **inputs)
+            if plan.tiles and not plan.seen and fits([*tiles, *plan.tiles], canvas):
+                tiles = [*tiles, *plan.tiles]
+                guests.append((other, inputs.get("tracks")))
+        return guests
+
+    def _sift(self, seen: _Seen, frame: Frame) -> Detections:
+        known, mosaic, raw, others = seen
+        kinds = kinds_of(known)
         sifted = sift(raw, mosaic, kinds)
         frame.count("bad_boxes", sifted.bad)
         frame.count("excess_boxes", sifted.excess)
@@ -143,7 +226,7 @@ class Detect(Stage):
         masked = stands_in_mask(sifted.found.boxes, masks, frame.size)
         found = sifted.found.pick(~masked)
         self._searches[frame.camera].learn(found.boxes[found.scores >= LEAD_SCORE], sifted.leads)
-        labels = [detector.labels[index] for index in found.classes]
+        labels = [known[index] for index in found.classes]
         ignored = sifted.found.boxes[masked & (sifted.found.scores >= LEAD_SCORE)].tolist()
         if len(others.scores):
             ignored += sift(others, mosaic, kinds).found.boxes.tolist()

@@ -22,7 +22,7 @@ import msgspec
 
 from edged.core.database import Database
 from edged.core.errors import EdgedError
-from edged.core.events import timestamp
+from edged.core.events import moment_of, timestamp
 from edged.core.state_file import Versioned
 from edged.core.whole_file import open_whole, write_whole
 from edged.evidence.counts_file import CountStore, write_counts, write_spans
@@ -43,6 +43,8 @@ class _Manifest(Versioned):
 def back_up(state_dir: Path, target: Path, *, clips: bool = True) -> Counter[str]:
     """Returns how many files of each kind it holds."""
     state_dir, held = state_dir.absolute(), Counter[str]()
+    if not target.absolute().parent.is_dir():
+        raise EdgedError(f"there is no folder {target.parent}")
     with (
         tempfile.TemporaryDirectory(dir=target.absolute().parent) as scratch,
         open_whole(target, 0o600) as file,
@@ -133,13 +135,24 @@ def _restore_history(
     def name_of(path: Path | None) -> str:
         return name if path and (name := str(path.relative_to(backup))) in names else ""
 
+    lacking = sorted(
+        (moment.timestamp(), entry.position)
+        for entry in History(backup).all_after(0)
+        if (moment := moment_of(entry.event)) and not history.find(entry.event["id"])
+    )
     with closing(HistoryFile(state_dir, guest=True)) as file:
+        places = file.make_room_in_order([moment for moment, _ in lacking])
+        positions = {old: new for (_, old), new in zip(lacking, places, strict=True)}
         for entry in History(backup).all_after(0):
             if (event_id := entry.event.get("id")) is None:
                 continue
             if (present := history.find(event_id)) is None:
                 picture = name_of(entry.picture)
-                file.add(entry.event, archive.read(picture) if picture else None)
+                file.add(
+                    entry.event,
+                    archive.read(picture) if picture else None,
+                    position=positions.get(entry.position),
+                )
                 _restore_marks(file, entry)
                 added["event"] += 1
                 present = history.find(event_id)
@@ -169,6 +182,10 @@ def _restore_sightings(backup: Path, state_dir: Path, added: Counter[str]) -> No
             for sighting in page:
                 sighting.thumbnail = old.thumbnail(sighting.id)
             with store.database.as_guest() as db:
+                db.executemany(
+                    "DELETE FROM deleted_alarms WHERE id = ?",
+                    [(a.id,) for s in page for a in s.alarms],
+                )
                 write_sightings(db, page)
     added["sighting"] = max(store.usage()["count"] - before, 0)
 

@@ -88,7 +88,7 @@ def look(
                 case LinkState("offline", detail, refused):
                     if refused or item.distrusted or info.codec or now - tried_at < camera.timeout:
                         raise _error_of(item)
-                    if timeouts:  # the first is forgiven, since the second try may be over UDP
+                    if timeouts:  # one is forgiven: the next try waits longer, or is over UDP
                         raise CameraTimeoutError(detail)
                     timeouts, tried_at = 1, now
             if now > deadline or (info.size and enough(info)):

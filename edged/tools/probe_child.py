@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import cv2
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edged.config.camera import Camera
+from edged.config.edit import turned
 from edged.config.secrets import redact
 from edged.core import linux
 from edged.core.errors import SourceError
@@ -31,8 +33,10 @@ def probe(request: ProbeRequest) -> ProbeResult:
         address.camera(""), source=urls[0], max_size=PICTURE_SIZE, rotate=request.rotate
     )
     for known in request.private:
-        if {known.source, known.clip_source} & set(urls):
-            camera = replace(camera, rotate=known.rotate, privacy=known.privacy)
+        hosts = (known.source, known.clip_source or known.source)
+        if known == request.own or {*map(_stream, hosts)} & {*map(_stream, filter(None, urls))}:
+            zones = turned(known, request.rotate).privacy
+            camera = replace(camera, privacy=[*camera.privacy, *zones])
     return ProbeResult(
         source=urls[0],
         clip_source=urls[1],
@@ -41,6 +45,11 @@ def probe(request: ProbeRequest) -> ProbeResult:
         description=str(found),
         picture=_picture(camera) if found.source.info.size else None,
     )
+
+
+def _stream(url: str) -> tuple[str, str]:
+    """Without its query, which may differ for one and the same picture."""
+    return urlsplit(url.lower())[1:3]
 
 
 def _picture(camera: Camera) -> bytes | None:

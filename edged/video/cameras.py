@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 
 import av
@@ -14,16 +15,23 @@ from edged.core.backoff import Backoff
 from edged.core.errors import CertificateError, SourceError
 from edged.core.source import Busy, Capture, LinkState, Pause, SourceItem
 from edged.video.clock import CameraClock
-from edged.video.connection import LoginError, connect, explain, open_seconds
+from edged.video.connection import LoginError, NoAnswerError, connect, explain, open_seconds
 from edged.video.decoder import stamp_of
 from edged.video.feed import TICK_SECONDS, Feed
 from edged.video.files import video_stream
 from edged.video.pins import Pins
-from edged.video.tap import Relay, VideoPacket
+from edged.video.refresh import RefreshWatch
+from edged.video.tap import PacketRelay, VideoPacket
 
 RETRY_SECONDS = (0.25, 0.5, 1.0, 2.0, 5.0)
 # Cameras commonly lock an address out after five to seven refusals within some minutes.
 LOGIN_RETRY_SECONDS = (5.0, 30.0, 120.0, 600.0)
+PATIENCES = (1.0, 3.0, 1.0, 6.0)
+"""Times `timeout` for an answer, in turn: a restream may first have to reach its camera."""
+REFRESH_AFTER = 4.0  # seconds without a keyframe, after which H.265 may be refreshing without any
+WRONG_CODEC = (
+    "the camera announces H.265 but sends H.264; restart it, or its restream, or set it to H.264"
+)
 STEADY_SECONDS = 3.0  # a connection that gave pictures for this long starts the backoff afresh
 KEYFRAME_SECONDS = 300.0  # then a new connection is tried: many cameras begin one with a keyframe
 
@@ -31,20 +39,29 @@ MAX_BACKLOG = 2.0  # seconds; beyond this, skipping to the present beats a late 
 MAX_STEP = 1.0  # seconds; a longer step between stamps may be a jump, and counts for nothing
 
 
+class StreamEndedError(SourceError):
+    pass
+
+
 class CameraReader:
-    def __init__(self, camera: Camera, feed: Feed | Relay, pins: Pins, *, resume_at: float) -> None:
+    def __init__(
+        self, camera: Camera, feed: Feed | PacketRelay, pins: Pins, *, resume_at: float
+    ) -> None:
         self._pins = pins
         self._camera = camera
         self._feed = feed
         # A stream for clips shares its account with one that is analysed, whose tries come first.
-        self._login_waits = LOGIN_RETRY_SECONDS[-1 if isinstance(feed, Relay) else 0 :]
+        self._login_waits = LOGIN_RETRY_SECONDS[-1 if isinstance(feed, PacketRelay) else 0 :]
         self._max_blind = camera.timeout + TICK_SECONDS + 2 / camera.fps
         self._clock = CameraClock()
         self._zero = time.monotonic() - resume_at  # the monotonic clock at stream time 0
         self._try_udp = False
+        self._patiences = deque(PATIENCES)
         self._online_since: float | None = None
         self._backlog = Backlog()
         self._captured_at = 0.0
+        self._packets_taken = 0
+        self._polling = False
 
     def read(self) -> Generator[SourceItem, None, None]:
         yield LinkState("connecting")
@@ -56,6 +73,7 @@ class CameraReader:
             except SourceError as error:
                 reason, refused = str(error), isinstance(error, LoginError)
                 distrusted = isinstance(error, CertificateError)
+                self._patiences.rotate(-isinstance(error, NoAnswerError))
             yield LinkState("offline", reason, refused, distrusted)
             if self._online_since and time.monotonic() - self._online_since > STEADY_SECONDS:
                 failures.reset()
@@ -66,16 +84,22 @@ class CameraReader:
     def _read_connection(self) -> Iterator[SourceItem]:
         """Ends only by raising SourceError."""
         udp, self._try_udp = self._try_udp, False
-        yield Busy(open_seconds(self._camera))
-        with connect(self._camera, self._pins, udp=udp) as container:
+        yield Busy(open_seconds(self._camera, self._patiences[0]))
+        with connect(self._camera, self._pins, udp=udp, patience=self._patiences[0]) as container:
             stream = video_stream(container)
-            if self._camera.source.startswith("http") and _is_recording(container, stream):
+            over_http, is_jpeg = self._camera.source.startswith("http"), _codec(stream) == "mjpeg"
+            if over_http and container.format.name != "image2" and _is_recording(container, stream):
                 raise SourceError("this is a recording, not a live stream; give it as a file")
             self._try_udp = not udp  # unless a packet comes: some agree to TCP and send nothing
             self._clock.reconnect()
             self._backlog = Backlog()
+            self._packets_taken, self._polling = 0, False
             try:
                 yield from self._read_stream(container, stream)
+            except StreamEndedError:
+                if not (over_http and is_jpeg and self._packets_taken == 1):
+                    raise
+                yield from self._poll()
             finally:
                 self._feed.end()
 
@@ -85,16 +109,38 @@ class CameraReader:
         self._try_udp = False
         if not packet.is_keyframe:
             yield LinkState("waiting", "no keyframe has come yet")
-        deadline = time.monotonic() + KEYFRAME_SECONDS
+        began, refresh = time.monotonic(), RefreshWatch(stream)
         while not packet.is_keyframe:
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - began
+            if waited > KEYFRAME_SECONDS:
                 raise SourceError(f"video arrives, but no keyframe in {KEYFRAME_SECONDS:g} s")
+            is_whole = False
+            if _codec(stream) == "hevc":
+                if refresh.is_h264(packet):
+                    raise SourceError(WRONG_CODEC)
+                if waited > REFRESH_AFTER and isinstance(self._feed, Feed):
+                    is_whole = refresh.is_whole_after(packet)
             packet = yield from self._next_video(packets, stream)
+            if is_whole:
+                break
         self._feed.begin(stream)
         self._captured_at = time.monotonic()
         while True:
             yield from self._take(packet)
+            self._packets_taken += 1
             packet = yield from self._next_video(packets, stream)
+
+    def _poll(self) -> Iterator[SourceItem]:
+        """For an address that gives one JPEG at each request."""
+        due, self._polling = time.monotonic(), True
+        while True:
+            due = max(due + 1 / self._camera.fps, time.monotonic())
+            yield Pause(max(due - time.monotonic(), 0.0))
+            yield Busy(open_seconds(self._camera) + self._camera.timeout)
+            with connect(self._camera, self._pins, udp=False) as container:
+                packet = yield from self._next_video(container.demux(), video_stream(container))
+                self._backlog = Backlog()
+                yield from self._take(packet)
 
     def _next_video(
         self, packets: Iterator[VideoPacket], stream: VideoStream
@@ -111,9 +157,15 @@ class CameraReader:
             now = time.monotonic()
             waited += now - before
             if waited >= self._camera.timeout:
-                raise SourceError(f"{cause} for {self._camera.timeout:g} s")
+                doubt = _codec(stream) == "hevc" and not self._packets_taken
+                hint = "; it announces H.265, so check that it is not sending H.264" * doubt
+                raise SourceError(f"{cause} for {self._camera.timeout:g} s{hint}")
             if packet is None:
-                raise explain(failure, self._camera) if failure else SourceError("the stream ended")
+                raise (
+                    explain(failure, self._camera)
+                    if failure
+                    else StreamEndedError("the stream ended")
+                )
             if packet.size and packet.stream_index == stream.index:
                 self._backlog.observe(stamp_of(packet), now, waited)
                 return packet
@@ -123,7 +175,8 @@ class CameraReader:
     def _take(self, packet: VideoPacket) -> Iterator[SourceItem]:
         now = time.monotonic()
         arrival = now - self._zero
-        stream_time = self._clock.time_of(stamp_of(packet), arrival, reorders=self._feed.reorders)
+        stamp = None if self._polling else stamp_of(packet)
+        stream_time = self._clock.time_of(stamp, arrival, reorders=self._feed.reorders)
         if self._backlog.stale:
             self._captured_at = now  # the pictures are missing for a known, counted reason
             yield from self._feed.drop(packet, stream_time)
@@ -137,6 +190,10 @@ class CameraReader:
             yield item
         if now - self._captured_at > self._max_blind:
             raise SourceError("video arrives, but it is damaged or too large to decode")
+
+
+def _codec(stream: VideoStream) -> str:
+    return stream.codec_context.name
 
 
 def _is_recording(container: InputContainer, stream: VideoStream) -> bool:

@@ -29,10 +29,11 @@ class Codec(Protocol):
 class SoftwareCodec:
     """Decodes on the calling thread."""
 
-    def __init__(self, context: VideoCodecContext) -> None:
+    def __init__(self, context: VideoCodecContext, *, without_keyframe: bool = False) -> None:
         self._context = context
-        context.thread_count = 1  # each further thread adds a frame of delay, and of memory
-        context.options = dict(DECODER_LIMITS)
+        if not context.is_open:
+            context.thread_count = 1  # each further thread adds a frame of delay, and of memory
+            context.options = DECODER_LIMITS | ({"flags2": "+showall"} if without_keyframe else {})
         self._wanted = True
 
     def decode(self, packet: VideoPacket | None, *, wanted: bool) -> Iterator[Result]:

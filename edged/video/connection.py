@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import http.client
 import ipaddress
 import os
+import re
 import socket
 import ssl
 import time
@@ -19,6 +21,7 @@ from urllib.parse import quote, urlsplit
 
 import av
 from av.container import InputContainer
+from msgspec.structs import replace
 
 from edged.config.camera import Camera
 from edged.config.sources import tls_address
@@ -29,6 +32,8 @@ from edged.video.pins import Pins
 from edged.video.tls import Tunnel, dial
 
 NAME_LOOKUP_SECONDS = 30.0  # the resolver cannot be interrupted, and may try three servers twice
+MAX_LINE_BYTES = 4096
+KNOWS_SHA_DIGESTS = (63,)  # libavformat, from av 19
 PROBE_MICROSECONDS = 1_000_000  # at most; it ends once every stream is known
 UDP_BUFFER_BYTES = 2_000_000  # a keyframe arrives as one burst; the kernel may grant less
 
@@ -42,7 +47,7 @@ PROTOCOLS = {
     "rtmps": "rtmp,tcp",
 }
 # No playlists: they name other addresses, and deliver seconds of video at a time.
-STREAM_FORMATS = "mpjpeg,mjpeg,jpeg_pipe,mpegts,flv,live_flv,mov,matroska,asf,h264,hevc"
+STREAM_FORMATS = "mpjpeg,mjpeg,jpeg_pipe,image2,mpegts,flv,live_flv,mov,matroska,asf,h264,hevc"
 
 REASONS = {
     errno.ECONNREFUSED: "connection refused; check the address and the port",
@@ -62,15 +67,31 @@ class LoginError(SourceError):
     """Worth telling apart, because cameras lock an account after a few of these."""
 
 
-def open_seconds(camera: Camera) -> float:
+class DigestError(SourceError):
+    """No login was sent, so none was refused."""
+
+
+class NoAnswerError(SourceError):
+    pass
+
+
+def open_seconds(camera: Camera, patience: float = 1.0) -> float:
     """The longest that `connect` can take: handshakes and a probe, each with the timeout."""
     host = urlsplit(camera.source).hostname
     steps = 6 if tls_address(camera.source) else 3
-    return steps * camera.timeout + 1 + (NAME_LOOKUP_SECONDS if host and _is_name(host) else 0)
+    return (
+        steps * patience * camera.timeout
+        + 1
+        + (NAME_LOOKUP_SECONDS if host and _is_name(host) else 0)
+    )
 
 
 @contextlib.contextmanager
-def connect(camera: Camera, pins: Pins, *, udp: bool) -> Iterator[InputContainer]:
+def connect(
+    camera: Camera, pins: Pins, *, udp: bool, patience: float = 1.0
+) -> Iterator[InputContainer]:
+    """The camera has `patience` times its `timeout` to answer."""
+    waiting = replace(camera, timeout=patience * camera.timeout)
     os.environ.pop("http_proxy", None)  # FFmpeg would take the camera's login to that proxy
     with contextlib.ExitStack() as opened:
         url, tunnel = camera.source, None
@@ -79,12 +100,16 @@ def connect(camera: Camera, pins: Pins, *, udp: bool) -> Iterator[InputContainer
             url = _through(tunnel.port, url)
         started = time.monotonic()
         try:
-            container = opened.enter_context(_open(camera, url, _options(camera, udp=udp)))
+            container = opened.enter_context(
+                _open(camera, url, _options(camera, udp=udp), waiting.timeout)
+            )
         except av.FFmpegError as error:
             if tunnel and tunnel.failure:
                 raise explain_dialling(tunnel.failure, camera) from None
-            if time.monotonic() - started >= camera.timeout:  # whatever FFmpeg calls it
-                raise explain_dialling(TimeoutError(), camera) from None
+            if time.monotonic() - started >= waiting.timeout:  # whatever FFmpeg calls it
+                raise explain_dialling(TimeoutError(), waiting) from None
+            if isinstance(error, av.HTTPUnauthorizedError) and camera.username:
+                _require_known_digest(camera, url)
             raise explain(error, camera) from None
         yield container
 
@@ -93,7 +118,7 @@ def explain_dialling(error: Exception, camera: Camera) -> SourceError:
     if isinstance(error, SourceError):
         return error
     if isinstance(error, TimeoutError):
-        return SourceError(f"timed out: no answer within {camera.timeout:g} s")
+        return NoAnswerError(f"timed out: no answer within {camera.timeout:g} s")
     if isinstance(error, socket.gaierror | UnicodeError):
         return SourceError(f"the name {urlsplit(camera.source).hostname} cannot be resolved")
     if isinstance(error, ssl.SSLError):
@@ -116,14 +141,14 @@ def _through(port: int, source: str) -> str:
     return f"{url.scheme.removesuffix('s')}://127.0.0.1:{port}{path}"
 
 
-def _open(camera: Camera, url: str, options: dict[str, str]) -> InputContainer:
+def _open(camera: Camera, url: str, options: dict[str, str], seconds: float) -> InputContainer:
     open_with = partial(
         av.open,
         _with_login(camera, url),
         "r",
         format=None if "://" in camera.source else "v4l2",
         options=DECODER_LIMITS,
-        timeout=camera.timeout,
+        timeout=(seconds, camera.timeout),
         **ANY_METADATA,
     )
     if camera.source.startswith("rtsp"):
@@ -132,6 +157,34 @@ def _open(camera: Camera, url: str, options: dict[str, str]) -> InputContainer:
         with contextlib.suppress(av.HTTPServerError, av.HTTPOtherClientError):
             return open_with(container_options=options | {"allowed_media_types": "video"})
     return open_with(container_options=options)
+
+
+def _require_known_digest(camera: Camera, url: str) -> None:
+    """FFmpeg answers only the last challenge, and sends no login if it lacks that algorithm."""
+    parts = urlsplit(url)
+    if parts.scheme == "rtsp":
+        request, port = f"DESCRIBE {url} RTSP/1.0\r\nCSeq: 1", parts.port or 554
+    else:
+        path = url.partition(parts.netloc)[2] or "/"
+        request, port = (
+            f"GET {path} HTTP/1.0\r\nHost: {urlsplit(camera.source).netloc}",
+            parts.port or 80,
+        )
+    try:
+        with socket.create_connection((parts.hostname or "", port), camera.timeout) as link:
+            link.sendall(f"{request}\r\n\r\n".encode())
+            with link.makefile("rb") as answer:
+                answer.readline(MAX_LINE_BYTES)
+                challenges = http.client.parse_headers(answer).get_all("WWW-Authenticate") or []
+    except (OSError, http.client.HTTPException):
+        return
+    digests = [text for text in challenges if text.lower().startswith("digest")]
+    named = re.search(r'algorithm="?(SHA[\w-]{1,20})', "".join(digests[-1:]), re.IGNORECASE)
+    if named and av.library_versions["libavformat"] < KNOWS_SHA_DIGESTS:
+        raise DigestError(
+            f"the camera asks for a {named[1]} digest, which this FFmpeg cannot give; in the "
+            "camera's security settings, set the digest algorithm to MD5 alone"
+        )
 
 
 def explain(error: av.FFmpegError, camera: Camera) -> SourceError:
@@ -165,7 +218,7 @@ def _options(camera: Camera, *, udp: bool) -> dict[str, str]:
         return options | {"video_size": f"{width}x{height}"}
     options["protocol_whitelist"] = PROTOCOLS[scheme]
     if scheme.startswith("http"):
-        options["max_redirects"] = "0"
+        options |= {"max_redirects": "0", "pattern_type": "none"}  # %d in a URL is no counter
     if scheme == "https":  # a server with several names must hear its own, not the tunnel's
         options["headers"] = f"Host: {url.netloc}\r\n"
     if scheme == "rtmps":

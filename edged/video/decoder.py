@@ -66,6 +66,7 @@ class Decoder:
         self._unshown: list[int] = []  # a heap of the times of packets with no picture yet
         self._held: deque[VideoPacket] = deque()
         self._held_bytes = 0
+        self._had_keyframe = False
 
     @property
     def count(self) -> int:
@@ -83,6 +84,7 @@ class Decoder:
     def hold(self, packet: VideoPacket, time: float) -> None:
         packet.pts = stamp = round(time * MICROSECONDS)
         packet.dts = None
+        self._had_keyframe |= packet.is_keyframe
         if stamp >= self._not_before:  # a trimmed file starts with frames that are never shown
             heapq.heappush(self._unshown, stamp)
         self._held.append(packet)
@@ -125,7 +127,8 @@ class Decoder:
                 continue
             while self._unshown and self._unshown[0] <= stamp:
                 self._pass_oldest()
-            if isinstance(frame, VideoFrame) and frame.is_corrupt:
+            # After a refresh without a keyframe, FFmpeg calls every picture corrupt for ever.
+            if isinstance(frame, VideoFrame) and frame.is_corrupt and self._had_keyframe:
                 yield Discarded("corrupt_picture")
             else:
                 yield Decoded(self._shown, stamp / MICROSECONDS, frame, self._shape_of(frame))

@@ -171,7 +171,7 @@ class Feed:
         return self._decoder.reorders
 
     def begin(self, stream: VideoStream, not_before: float = 0.0) -> None:
-        """Start on a new stream. Its first packet must be a keyframe."""
+        """Start on a new stream. Its first packet must be a keyframe, or follow a whole refresh."""
         self._decoder = Decoder(stream, self._hardware, count=self.count, not_before=not_before)
         self._looking = True
         if self._tap:

@@ -24,7 +24,7 @@ from edged.video.clock import FileClock
 from edged.video.decoder import stamp_of
 from edged.video.feed import Feed
 from edged.video.fitting import DECODER_LIMITS, SOURCE_LIMIT, check_source_size
-from edged.video.tap import Relay, VideoPacket
+from edged.video.tap import PacketRelay, VideoPacket
 
 DEFAULT_RATE = 25.0  # frames per second, for a file that states none
 IMAGE_FORMATS = ("image2", "_pipe")  # FFmpeg accepts these by the file's name alone
@@ -122,7 +122,9 @@ def _open_container(file: BinaryIO) -> InputContainer:
 
 
 class FilePlayer:
-    def __init__(self, camera: Camera, feed: Feed | Relay, *, live: bool, resume_at: float) -> None:
+    def __init__(
+        self, camera: Camera, feed: Feed | PacketRelay, *, live: bool, resume_at: float
+    ) -> None:
         self._camera = camera
         self._feed = feed
         self._live = live

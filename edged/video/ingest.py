@@ -11,7 +11,7 @@ from edged.video.cameras import CameraReader
 from edged.video.feed import Feed
 from edged.video.files import FilePlayer
 from edged.video.pins import Pins
-from edged.video.tap import Relay, Tap
+from edged.video.tap import PacketRelay, Tap
 
 
 class Ingest:
@@ -56,13 +56,13 @@ def read_packets(
     camera: Camera, tap: Tap, *, resume_at: float = 0.0, pins: Pins | None = None
 ) -> Generator[SourceItem, None, None]:
     """Read a source live as `Ingest` does, but only into `tap`: nothing is decoded or captured."""
-    relay = Relay(camera, tap)
+    relay = PacketRelay(camera, tap)
     with closing(_read(camera, relay, pins, live=True, resume_at=resume_at)) as items:
         yield from (item for item in items if not isinstance(item, Capture))
 
 
 def _read(
-    camera: Camera, feed: Feed | Relay, pins: Pins | None, *, live: bool, resume_at: float
+    camera: Camera, feed: Feed | PacketRelay, pins: Pins | None, *, live: bool, resume_at: float
 ) -> Generator[SourceItem, None, None]:
     if camera.is_file:
         return FilePlayer(camera, feed, live=live, resume_at=resume_at).read()

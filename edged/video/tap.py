@@ -55,7 +55,7 @@ class Tap(Protocol):
     def take(self, packet: Packet) -> None: ...
 
 
-class Relay:
+class PacketRelay:
     """Stands in for a `Feed`, and decodes nothing. Each packet gives a capture without pixels."""
 
     asleep = False

@@ -23,6 +23,8 @@ class ProbeRequest(msgspec.Struct):
     rotate: Literal[0, 90, 180, 270]
     private: list[Camera]
     """Those with privacy zones, which not even this picture may show."""
+    own: Camera | None
+    """The one that is being changed, if it is among them. Its zones hold at any address."""
 
 
 class ProbeResult(msgspec.Struct):

@@ -1,11 +1,14 @@
 """Fakes of onnxruntime's CUDA and TensorRT providers, and of libnvinfer's version.
 
 Orders: `cuda` and `tensorrt` are "quiet" (the session lands on the next provider) or "raise";
-`build` is "stall" or "nothing"; `call` is "raise"; `version` is TensorRT's, and 0 if it is absent.
+`build` is "stall", "nothing" or "abort" (at exit, as with CPU cores offline);
+`call` is "raise"; `version` is TensorRT's, and 0 if it is absent.
 """
 
+import atexit
 import ctypes
 import hashlib
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -77,6 +80,8 @@ class Session(REAL_SESSION):
             raise RuntimeError(f"TensorRT EP could not create timing cache: {timings}")
         self._device.record("build", shapes=shapes)
         self._device.stall_while("build")
+        if self._device.order("build") == "abort":
+            atexit.register(os.abort)
         if keeps and self._device.order("build") != "nothing":
             engine.write_text(str(shapes))
             timings.write_text("timings")

@@ -171,3 +171,58 @@ def test_a_relay_on_http_goes_off_in_time_after_a_crash_and_when_it_is_removed(
         write_config(tmp_path, config | {"actions": {}})
         ask(daemon.state_dir, "reload", 60)
         wait_for("off")
+
+
+def http_action(receiver, relay="a", **settings):
+    urls = {key: f"{receiver.url}/{relay}/{key}" for key in ("start", "stop")}
+    return {"http": urls, "seconds": 600, **settings}
+
+
+def switched(receiver):
+    return [post.path.removeprefix("/hook/") for post in list(receiver.posts) if post.status == 200]
+
+
+@pytest.mark.slow
+def test_a_relay_goes_off_although_its_action_is_renamed_moved_or_removed(config, start, tmp_path):
+    del config["mqtt"]
+    with Receiver() as receiver:
+
+        def crash_while_on(daemon):
+            count = len(switched(receiver))
+            press(daemon)
+            eventually(lambda: len(switched(receiver)) > count)
+            daemon.process.kill()
+            daemon.wait()
+
+        crash_while_on(start(config | {"actions": {"siren": http_action(receiver)}}))
+        daemon = start(config | {"actions": {"horn": http_action(receiver)}})
+        eventually(lambda: switched(receiver) == ["a/start", "a/stop"])
+
+        press(daemon)
+        eventually(lambda: switched(receiver)[2:] == ["a/start"])
+        refusals = iter([503, 503])
+        receiver.answer = lambda post: next(refusals, 200)
+        write_config(tmp_path, config | {"actions": {"horn": http_action(receiver, "b")}})
+        ask(daemon.state_dir, "reload")
+        eventually(lambda: {"a/stop", "b/start"} == set(switched(receiver)[3:]))
+
+        daemon.process.kill()
+        daemon.wait()
+        daemon = start(config | {"actions": {}})
+        eventually(lambda: "the action horn may still be on" in daemon.log)
+
+
+@pytest.mark.slow
+def test_a_shared_relay_stays_on_for_the_longest_and_a_new_broker_waits(config, start, tmp_path):
+    broker, with_broker = config.pop("mqtt"), config["actions"]
+    with Receiver() as receiver:
+        actions = {"long": http_action(receiver), "short": http_action(receiver, seconds=2)}
+        daemon = start(config | {"actions": actions})
+        daemon.wait_healthy()
+        write_config(tmp_path, config | {"mqtt": broker, "actions": actions | with_broker})
+        assert ask(daemon.state_dir, "reload")["needs_restart"] == ["mqtt", "actions"]
+        press(daemon)
+        eventually(lambda: "the action short is off" in daemon.log)
+        assert switched(receiver) == ["a/start", "a/start"]
+        assert daemon.stop() == 0
+        assert switched(receiver)[2:] == ["a/stop"]

@@ -103,3 +103,21 @@ def test_sightings_go_by_size_and_by_age_and_the_counts_stay(tmp_path, remember,
     remember([], config).prune()
     assert store.usage()["count"] == 0
     assert [row["in"] for row in rows(tmp_path, NOON, NOON + HOUR)] == [1]
+
+
+def test_a_day_that_begins_or_passes_in_a_power_cut_says_so(tmp_path, remember):
+    remember(
+        [
+            span("watched", NOON - 9 * HOUR, NOON - 5 * HOUR),
+            span("watched", NOON + 2 * HOUR, NOON + 3 * HOUR),
+        ]
+    )
+    assert [row["watched"] for row in rows(tmp_path, NOON, NOON + 3 * HOUR)] == [0, 0, 1]
+    assert [row["watched"] for row in rows(tmp_path, NOON, NOON + 2 * HOUR)] == [0, 0]
+
+
+def test_a_deleted_alarms_thumbnail_does_not_come_with_its_sighting(tmp_path, remember):
+    [seen] = Observed().play(walk((300, 600), (700, 600))).sightings
+    SightingStore(tmp_path).delete_thumbnail(seen.alarms[0].id, None)
+    remember([seen])
+    assert [pictured for _, pictured in SightingStore(tmp_path).newest(EVERYTHING, 9)] == [False]

@@ -29,6 +29,7 @@ from edged.evidence.caption import with_event
 from edged.evidence.history import History, HistoryFilter, HistoryPaths
 from edged.evidence.history_file import AgeClock
 from edged.evidence.repair import open_history
+from edged.tools.backup import back_up, restore
 from harness.daemon import EDGED, edged, environment
 
 DAY = 86400
@@ -350,3 +351,21 @@ def test_a_deleted_alarm_takes_its_files_along(store, tmp_path):
     store.add(picture=True)
     assert (store.events[0], len(store.events)) == (stays, 2)
     assert store.files_match_rows()
+
+
+def test_restored_events_take_their_place_in_time_and_so_go_first(tmp_path):
+    old, new = Store(tmp_path / "old"), Store(tmp_path / "new")
+    events = [
+        store.add(at=NOON + at, picture=True, clip=100 + at)
+        for at, store in enumerate([new, old, old, new, old, new, new])
+    ]
+    marks.set_verdict(tmp_path / "new", events[3]["id"], "right")
+    back_up(tmp_path / "old", tmp_path / "backup.zip")
+    with (tmp_path / "backup.zip").open("rb") as backup:
+        restore(backup, tmp_path / "new")
+    events.append(new.add(at=NOON + 7, picture=True, clip=107))
+    assert new.events == events
+    assert [entry.clip.stat().st_size for entry in new.entries] == list(range(100, 108))
+    assert all(e.event["id"].encode() in e.picture.read_bytes() for e in new.entries)
+    assert new.history.verdicts() == {events[3]["id"]: "right"}
+    assert new.files_match_rows()

@@ -113,3 +113,12 @@ def test_unchanged_rules_reproduce_the_alarms_of_a_busy_street(tmp_path, remembe
     assert outcome.kept >= 0.98 * raised
     assert outcome.added <= 0.02 * raised
     assert SightingStore(tmp_path).usage()["bytes"] / len(seen) < 6000
+
+
+def test_alarms_whose_paths_have_gone_are_owned_up_to(tmp_path, remember):
+    remember([Span("s", "yard", "offline", NOON, NOON + 60)])
+    history = HistoryFile(tmp_path)
+    history.add(make_event("line", "box", "yard", NOON, rule="gate"), None)
+    history.close()
+    unknown = " ".join(tried(tmp_path, GATE).unknown)
+    assert all(words in unknown for words in ("watched for 0%", "1 alarm(s)"))

@@ -2,6 +2,7 @@ import json
 import zipfile
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -222,3 +223,18 @@ def test_a_grids_cell_decodes_to_its_place_in_any_order_and_size(across, down, c
     boxes, scores, found = head.decode(outputs, size, np.arange(classes), 0.1)
     assert (boxes / stride).tolist() == [[x, y - 1, x + 3, y + 4]]
     assert (scores.tolist(), found.tolist()) == ([0.5], [classes - 1])
+
+
+@pytest.mark.parametrize("with_labels", [False, True])
+def test_googles_quantised_ssd_finds_the_dog(tmp_path, with_labels):
+    path = tmp_path / "ssd.tflite"
+    path.symlink_to(data("other-models/ssd_mobilenet_v1_quant.tflite"))
+    if with_labels:
+        labels = data("other-models/ssd_mobilenet_v1_quant.labels.txt").read_text().splitlines()
+        write_manifest(path, Manifest(labels=labels))
+    detector = load(path, ["dog", "car"])
+    stretched = cv2.resize(cv2.imread(str(data("data/dog.jpg"))), detector.fixed_size)
+    boxes, scores, classes = detector.detect(stretched, 0.5)
+    [dog] = np.flatnonzero(classes == detector.labels.index("dog"))
+    assert scores[dog] == pytest.approx(0.64, abs=0.04)
+    assert boxes[dog] / 300 == pytest.approx([0.17, 0.38, 0.41, 0.94], abs=0.08)

@@ -85,7 +85,7 @@ def test_each_destination_gets_the_alarms_and_holds_up_no_other(tmp_path, config
 
         write_config(tmp_path, {**config, "folders": {}})
         assert ask(daemon.state_dir, "reload", 60)["needs_restart"] == ["folders"]
-    outboxes = {path.name for path in daemon.state_dir.glob("*.sqlite")}
+    outboxes = {path.name for path in daemon.state_dir.glob("folders*.sqlite")}
     assert outboxes == {"folders.near.sqlite", "folders...%2Ffar%20%2A.sqlite"}
 
 

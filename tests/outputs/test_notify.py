@@ -212,3 +212,11 @@ def test_a_mistyped_url_shows_before_any_alarm_and_a_reload_mends_it(tmp_path):
         raise_alarm(publish, incident="b")
         assert len(smtp.wait_for(2)) == 2
         assert "notify.phone" not in publish.statistics()
+
+
+@pytest.mark.slow
+def test_a_recipient_who_has_gone_brings_the_others_no_copies(tmp_path):
+    with Smtp() as smtp, publisher(tmp_path, mail=f"{smtp.url},gone@example.com") as publish:
+        raise_alarm(publish)
+        eventually(lambda: "some recipients" in str(publish.statistics()["problems"]))
+        assert (len(smtp.messages()), publish.statistics()["notify.mail"]["backlog"]) == (1, 0)

@@ -115,11 +115,8 @@ def test_a_hung_webhook_holds_up_no_alarm_and_the_broker_hears_of_its_losses(
         release.set()
         eventually(lambda: backlog(publish) == 0)
     lost = sum(fault["dropped"] for fault in receiver.events(reason="outbox_full"))
-    # The first may have been on its way when it was dropped.
-    assert ids(receiver.events(type="line")) in (
-        ids(events[lost:]),
-        ids(events[:1] + events[lost:]),
-    )
+    arrived = ids(receiver.events(type="line"))
+    assert ids(events[lost:]) in (arrived, arrived[1:])  # one may be on its way as it is dropped
 
 
 def test_a_dead_broker_holds_up_no_webhook_and_pictures_follow_on_request(state, receiver):

@@ -70,6 +70,18 @@ def test_a_quiet_camera_goes_ahead_of_a_backlog():
     assert task.ref.camera == "door"
 
 
+def test_a_stage_that_looks_ahead_is_shown_who_waits_and_what_it_has_done_goes_next():
+    dispatcher = started([GraphNode("detect", Announce)], dict.fromkeys("abcd", 1))
+    for camera in "abcdd":
+        offer(dispatcher, camera, 0)
+    seen = []
+    for done in ([], ["d"], [], []):
+        ((replica, task),) = dispatcher.assign(0)
+        seen.append((task.ref.camera, "".join(sorted(each.ref.camera for each in task.waiting))))
+        dispatcher.complete(replica, Reply(Outcome.DONE, 0.01, done_ahead=done), 0)
+    assert seen == [("a", ""), ("b", "cd"), ("d", ""), ("c", "d")]
+
+
 CLASSIFYING = [
     GraphNode("detect", Count),
     GraphNode("classify", Expendable, {"numbers": ("detect",)}, replicas=2),

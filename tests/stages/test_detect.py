@@ -3,6 +3,7 @@ import threading
 import cv2
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from edged.core.errors import ModelError
 from edged.models.fallback import detectors
@@ -77,7 +78,7 @@ def test_bad_boxes_are_dropped_and_counted(stage_with):
     detector = Scripted(*[(box, 0.9, "person") for box in [*bad, good]], (good, np.nan, "car"))
     frame = square_frame()
     assert stage_with(detector).process(frame).boxes.tolist() == [pytest.approx(good)]
-    assert frame.effects.counts == {"bad_boxes": 5}
+    assert frame.effects.counts == {"bad_boxes": 5, "looks": 1}
 
 
 def test_suppression_keeps_neighbours_and_other_kinds_but_not_a_vehicle_s_double(stage_with):
@@ -97,7 +98,7 @@ def test_a_flood_of_boxes_is_capped_and_counted(stage_with):
     frame = square_frame()
     found = stage_with(Scripted(*[(box, 0.5, "person") for box in grid])).process(frame)
     assert len(found) == MAX_DETECTIONS
-    assert frame.effects.counts == {"excess_boxes": len(grid) - MAX_DETECTIONS}
+    assert frame.effects.counts == {"excess_boxes": len(grid) - MAX_DETECTIONS, "looks": 1}
 
 
 @pytest.mark.parametrize("count", [12, 60, 300])
@@ -189,3 +190,21 @@ def test_a_reload_whose_detector_fails_to_load_keeps_the_old_one(stage_with, mon
     shown = len(old.shown)
     stage.process(square_frame())
     assert len(old.shown) == shown + 1
+
+
+def test_cameras_that_wait_share_a_fixed_canvas_and_each_gets_its_own_objects():
+    cameras = {name: config_of().cameras["yard"] for name in ("yard", "drive", "porch")}
+    config = replace(config_of({"model": str(data("models/yolox_nano.tflite"))}), cameras=cameras)
+    stage, feet = started(Detect(), config), {"yard": 200, "drive": 560, "porch": 380}
+    calls = []
+    for camera, x in feet.items():
+        frame = frame_of(with_person(street(), x))
+        frame.camera = camera
+        calls.append((frame, {"activity": Activity(as_boxes([x - 16, 234, x + 16, 330]))}))
+    calls[0][0].waiting = calls[1:]
+    for frame, inputs in calls:
+        found = stage.process(frame, **inputs)
+        [box] = found.boxes[found.scores > 0.4]
+        assert (box[0] + box[2]) / 2 == pytest.approx(feet[frame.camera], abs=8)
+    assert [frame.effects.counts["looks"] for frame, _ in calls] == [1, 0, 0]
+    assert calls[0][0].effects.done_ahead == ["drive", "porch"]

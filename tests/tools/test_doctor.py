@@ -90,7 +90,7 @@ def test_a_sound_board(troubles, board):
         (RK3588, {"dev/dma_heap/system": 0o444}, 'SUBSYSTEM=="dma_heap"'),
         (RK3588, {"dev/mpp_service": None}, "failure | there is no /dev/mpp_service"),
         (RK3588, {"sys/class/thermal/thermal_zone2/temp": "91000\n"}, "warning | 91 C"),
-        (JETSON, {"etc/nv_tegra_release": "# R35 (release), REVISION: 4.1"}, "35 is too old"),
+        (JETSON, {"etc/nv_tegra_release": "# R35 (release), REVISION: 4.1"}, "35.4.1 is too old"),
         (
             JETSON,
             {"etc/group": "video:x:54321:\n"},
@@ -174,6 +174,22 @@ def test_a_sound_installation(tmp_path, camera, broker):
     code, findings = doctor(tmp_path, config | {"classifiers": {}}, "--model-dir", data("models"))
     subjects = "backend cpu", "detector", "camera a", "camera a decoder", "broker"
     assert (code, verdicts(findings, *subjects)) == (0, [["ok"]] * 5)
+
+
+@pytest.mark.slow
+def test_the_report_has_versions_timings_and_decoders_and_no_secret(tmp_path):
+    program("ffmpeg")
+    source = f"rtsp://admin:hunter3@127.0.0.1:{free_port()}/x?token=hunter4"
+    config = write_config(tmp_path, {"cameras": {"a": {"source": source}}, "classifiers": {}})
+    options = "--report", "--state-dir", tmp_path, "--model-dir", data("models")
+    assert edged("doctor", config, *options, cwd=tmp_path).returncode == 1
+    text = (tmp_path / "edged-report.json").read_text()
+    report = json.loads(text)
+    assert "hunter" not in text
+    assert {"edged", "av", "numpy"} <= report["packages"].keys()
+    assert verdicts(report["findings"], "board", "camera a") == [["ok"], ["failure"]]
+    subjects = "timing of yolox_nano on cpu", "ffmpeg decoder", "rkmpp decoder"
+    assert verdicts(report["trials"], *subjects) == [["ok"], ["ok"], ["failure"]]
 
 
 @pytest.mark.slow

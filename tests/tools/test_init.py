@@ -220,7 +220,14 @@ def test_the_config_is_accepted_holds_no_password_and_is_not_overwritten(server,
     assert checked.returncode == 0, checked.stderr
     unit = edged("install-service", tmp_path / "edged.yaml", "--output", "-").stdout
     assert re.findall("(?m)^LoadCredential=(.*)", unit) == [
-        f"{name}_PASSWORD:{folder}/{name}_PASSWORD" for name in ("DRIVE", "MQTT", "WEB")
+        f"{name}:{folder}/{name}"
+        for name in (
+            "DRIVE_PASSWORD",
+            "MQTT_PASSWORD",
+            "WEB_PASSWORD",
+            "web-cert.pem",
+            "web-key.pem",
+        )
     ]
 
 

@@ -5,14 +5,16 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from unittest.mock import Mock
 
 import av
 import numpy as np
 import psutil
 import pytest
 
+from edged.config.camera import PRESETS
 from edged.video.hardware import codec as hardware_codec
-from edged.video.hardware import offload
+from edged.video.hardware import commands, offload
 from edged.video.hardware.commands import chosen
 from harness.cameras import encode_clip
 from harness.daemon import is_gone
@@ -259,6 +261,36 @@ def test_a_slow_child_is_given_up(plain, monkeypatch):
         problem = viewer.until_report().problem or viewer.until_report().problem
         assert "cannot keep up" in problem
         viewer.compare(10)
+
+
+@pytest.mark.slow
+def test_a_decoder_that_holds_eight_frames_of_a_slow_camera_has_not_stalled(tmp_path, monkeypatch):
+    monkeypatch.setattr(offload, "STALL_SECONDS", 1.0)
+    slow = long(tmp_path, "-vf", "setpts=5*PTS", "-r", "5", "-g", "10", "-bf", "0")
+    holding = "ffmpeg -threads 9 -thread_type frame {input} {output}"
+    with Viewer(slow, decoder=holding, fps=5) as viewer:
+        while not viewer.decodings:
+            viewer.watch(1)
+        viewer.watch(15)
+    assert [decoding.problem for decoding in viewer.decodings] == [""]
+
+
+@pytest.mark.parametrize(("reorders", "value"), [(False, "true"), (True, "false")])
+def test_a_jetson_holds_no_frames_unless_they_come_out_of_order(reorders, value, monkeypatch):
+    program("gst-launch-1.0")
+    started = []
+    monkeypatch.setattr(
+        commands, "DecoderProcess", lambda words: started.extend(words(3)) or Mock(unsent=b"")
+    )
+    commands.start("jetson", "h264", (640, 360), reorders=reorders)
+    assert f"disable-dpb={value}" in started
+
+
+def test_vaapi_is_asked_to_take_baseline_in_words_that_ffmpeg_knows(plain):
+    words = PRESETS["vaapi"].split()
+    flags = words[words.index("-hwaccel_flags") :][:2]
+    assert flags[1] == "allow_profile_mismatch"
+    compare_in_the_child(plain, f"ffmpeg {' '.join(flags)} {{input}} {{output}}")
 
 
 def test_a_child_that_floods_its_log_does_not_block(plain):

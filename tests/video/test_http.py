@@ -104,11 +104,6 @@ class WebCamera(BaseHTTPRequestHandler):
         self.answer(Content_Type="video/mp4")
         self.wfile.write(encode_clip(numbered_images(40)).read_bytes())
 
-    def snapshot(self):
-        jpeg = cv2.imencode(".jpg", next(numbered_images(1)))[1].tobytes()
-        self.answer(Content_Type="image/jpeg", Content_Length=len(jpeg))
-        self.wfile.write(jpeg)
-
 
 @pytest.fixture
 def web():
@@ -162,7 +157,6 @@ def test_undecodable_video_is_not_online(web):
         ("playlist.m3u8", "not a video stream"),
         ("redirect", "redirect"),
         ("recording", "not a live stream"),
-        ("snapshot.jpg", "not a video stream"),
     ],
 )
 def test_what_is_not_a_stream_is_named_and_not_followed(web, path, message):

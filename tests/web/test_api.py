@@ -64,7 +64,7 @@ def test_only_the_page_the_login_and_health_are_open_and_nothing_shows_a_secret(
         filled = path.replace("{camera}", quote(CAMERA)).replace("{file}", "icon.svg")
         if stranger.send(method, filled).status != 401:
             is_open.add(path)
-        body = client.send(method, filled).body
+        body = client.send(method, filled + "-that-is-not" * (method == "DELETE")).body
         assert not any(secret.encode() in body for secret in SECRETS.values())
     assert is_open == {"/", "/static/{file}", "/api/login", "/api/logout", "/healthz"}
 

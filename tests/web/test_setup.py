@@ -166,5 +166,5 @@ def test_init_lan_makes_a_certificate_and_plain_http_is_sent_on_to_it(tmp_path):
         plain = Client(f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {settings.password}"})
         assert plain.get("/").headers["Location"] == f"{page_url(daemon)}/"
         assert plain.get("/api/site").status == 403
-    config.write_text(config.read_text().replace("WEB_KEY", "WEB_CERT"))
+    config.write_text(config.read_text().replace("web-key.pem", "web-cert.pem"))
     assert "web.tls" in edged("check", config).stderr

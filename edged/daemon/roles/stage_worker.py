@@ -39,7 +39,7 @@ def _serve(session: WorkerSession, stage: Stage, step: Step) -> None:
     for message in session.messages(stage.self_test):
         match message:
             case Task():
-                session.send(step.run(message, rings[message.ref.camera]))
+                session.send(step.run(message, rings[message.ref.camera], rings))
             case AttachRing(camera, layout):
                 rings[camera] = session.take_ring(layout)
             case RestoreState(camera, state, remembered):

@@ -14,6 +14,7 @@ import msgspec
 from edged.core import linux
 
 NICENESS = 10
+CONNECT_SECONDS, READ_SECONDS = 10.0, 30.0  # after Apprise's own 4 s, a slow service gets copies
 
 
 class SendRequest(msgspec.Struct):
@@ -30,6 +31,8 @@ class SendResult(msgspec.Struct):
     took_picture: bool = False
     picture_problem: str = ""
     """Empty also for a service that has no pictures at all."""
+    missed: str = ""
+    """Why some of its recipients did not get it, while others did."""
 
 
 class _Cause(logging.Handler):
@@ -75,13 +78,19 @@ def _answer(request: SendRequest) -> SendResult:
     # No icon, for which the phone would turn to Apprise's own site.
     names: Any = {"app_id": "edged", "app_desc": "edged", "app_url": ""}
     asset = apprise.AppriseAsset(image_url_mask="", image_url_logo="", image_path_mask="", **names)
-    service = apprise.Apprise.instantiate(request.url, asset)
+    apprise.URLBase.socket_connect_timeout = CONNECT_SECONDS
+    apprise.URLBase.socket_read_timeout = READ_SECONDS
+    service: Any = apprise.Apprise.instantiate(request.url, asset)
     if not service:
         return SendResult(
             "Apprise cannot use its URL; check the scheme and the parts that it needs"
         )
     if not request.body:
         return SendResult()
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # which would refuse it for ever
+        service.overflow_mode = apprise.OverflowMode.TRUNCATE
+    delivered: list[object] = []
+    service.mark_delivered = lambda key, **_: delivered.append(key)
 
     def send(jpeg: bytes | None) -> _Cause | None:
         cause, logger = _Cause(), logging.getLogger("apprise")
@@ -96,9 +105,11 @@ def _answer(request: SendRequest) -> SendResult:
     picture = request.picture if service.attachment_support else None
     if (cause := send(picture)) is None:
         return SendResult(took_picture=bool(picture))
-    if picture and cause.answered and send(None) is None:
+    reached = any(not isinstance(key, tuple) for key in delivered)  # those are attachments
+    if not reached and picture and cause.answered and send(None) is None:
         return SendResult(picture_problem=cause.text)
-    return SendResult(cause.text)
+    # Sending it again would flood those who have it.
+    return SendResult(missed=cause.text) if reached else SendResult(cause.text)
 
 
 def main() -> None:

@@ -31,6 +31,9 @@ class NotifyDestination(Destination[Notify]):
         except DeliveryError as error:
             yield DeliveryResult("failed", f"the message did not arrive: {error}")
             return
+        if result.missed:
+            yield DeliveryResult("failed", f"only some of its recipients got it: {result.missed}")
+            return
         yield DeliveryResult("ok", "it took the message")
         if jpeg is None:
             yield self._no_picture()

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 from edged.config.scalars import zone_of
 from edged.config.schema import Config
-from edged.core.events import Event, is_alarm, moment_of
+from edged.core.events import Event, is_alarm, is_recovery, moment_of
 from edged.drawing.wording import headline
-from edged.outputs.notify.selection import is_recovery, severity
+from edged.outputs.notify.selection import severity
 from edged.outputs.terminal import printable
 
 MAX_LINES = 10

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from edged.config.models import MOTION_LABEL
 from edged.config.outputs import Notify
 from edged.config.schema import Config
-from edged.core.events import RECOVERIES, TROUBLES, Event, is_alarm, moment_of
+from edged.core.events import (
+    RECOVERIES,
+    TROUBLES,
+    Event,
+    is_alarm,
+    is_recovery,
+    moment_of,
+    subject_of,
+)
 from edged.vision.rules.schedule import timetable_of
 
 RULE_GAP = 10.0
@@ -80,7 +88,7 @@ class Selection:
     def _wait_for_trouble(self, event: Event, now: float) -> float | None:
         if len(self._troubles) >= MAX_SUBJECTS:
             del self._troubles[next(iter(self._troubles))]
-        told = self._troubles.setdefault(_subject(event), _ToldTrouble())
+        told = self._troubles.setdefault(subject_of(event), _ToldTrouble())
         if is_recovery(event):
             told.ended = True
             return 0.0
@@ -98,13 +106,6 @@ def severity(event: Event) -> int:
     return 2 if label == "person" else 0 if label in (None, MOTION_LABEL) else 1
 
 
-def is_recovery(event: Event) -> bool:
-    return event["type"] in RECOVERIES or (event["type"], event.get("state")) == (
-        "tamper",
-        "restored",
-    )
-
-
 def over_before_told(held: Iterable[Event], waiting: Iterable[Event]) -> list[str]:
     """The ids of the `held` troubles whose recovery is `waiting` behind them, and of those."""
     held_ids = {event["id"] for event in held}
@@ -112,10 +113,10 @@ def over_before_told(held: Iterable[Event], waiting: Iterable[Event]) -> list[st
     over = []
     for event in waiting:
         if is_recovery(event):
-            if trouble := open_troubles.pop(_subject(event), None):
+            if trouble := open_troubles.pop(subject_of(event), None):
                 over += [trouble, event["id"]]
         elif event["id"] in held_ids and not is_alarm(event):
-            open_troubles[_subject(event)] = event["id"]
+            open_troubles[subject_of(event)] = event["id"]
     return over
 
 
@@ -124,11 +125,3 @@ def _needs_a_person(event: Event) -> bool:
         return False
     seen_already = event.get("reason") == "config_refused" and event.get("source") != "signal"
     return not (seen_already or event.get("action") == "restart")
-
-
-def _subject(event: Event) -> str:
-    """The same for a trouble and for its recovery."""
-    kind, reason = RECOVERIES.get(event["type"], event["type"]), str(event.get("reason"))
-    if kind == "tamper" or reason.startswith("stage_"):
-        reason = ""
-    return repr((kind, event["camera"], reason, event.get("stage"), event.get("output")))

@@ -50,7 +50,7 @@ class NotifySender(Sender):
         self._waiting: dict[str, Event] = {}
         self._position = self._openings = 0
         self._checked_url = ""
-        self._problem = ""
+        self._problem = self._missed = ""
         self._backoff = Backoff(RETRY_WAITS)
         self._retry_at = self._used_at = 0.0
         self._failing_since: float | None = None
@@ -117,7 +117,7 @@ class NotifySender(Sender):
         return self._backoff.failures
 
     def _holdups(self) -> list[str]:
-        return [self._problem and f"{self._problem} ({len(self.outbox)} waiting)"]
+        return [self._problem and f"{self._problem} ({len(self.outbox)} waiting)", self._missed]
 
     def _caught_up(self) -> bool:
         return self._idle or not len(self.outbox)
@@ -191,6 +191,9 @@ class NotifySender(Sender):
             self._retry_at = time.monotonic() + self._backoff.next_wait()
         else:
             self._succeed([event["id"] for event in events])
+            self._missed = result.missed and (
+                f"some recipients of {self._destination.title} missed a message: {result.missed}"
+            )
             if result.took_picture or result.picture_problem:
                 self._note_picture(result.picture_problem)
         self._used_at = time.monotonic()

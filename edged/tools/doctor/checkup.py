@@ -21,6 +21,7 @@ from edged.daemon.plan import Plan
 from edged.daemon.state_dir import default_state_dir, pins_folder
 from edged.tools.doctor import hardware, links, runtimes
 from edged.tools.doctor.machine import Check, Finding, Machine, failure
+from edged.video.cameras import PATIENCES
 from edged.video.connection import open_seconds
 from edged.video.hardware.commands import chosen
 from edged.video.pins import Pins
@@ -42,7 +43,9 @@ def checks(plan: Plan | None, machine: Machine, state_dir: Path | None) -> Itera
     config = plan.config
     yield Check("models", RUNTIME_SECONDS, partial(runtimes.check_models, config))
     for streams in links.streams_by_host(config).values():
-        longest = max(open_seconds(camera) + camera.timeout for camera in streams.values())
+        longest = max(
+            open_seconds(camera, PATIENCES[1]) + camera.timeout for camera in streams.values()
+        )
         seconds = 2 * longest + links.LOOK_SECONDS
         pins = Pins(pins_folder(state_dir))
         yield Check(next(iter(streams)), seconds, partial(links.check_streams, streams, pins))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from urllib.parse import urlsplit
@@ -23,6 +24,17 @@ WATCH_SECONDS = 1.5  # enough to tell the frame rate
 LONG_KEYFRAME_SECONDS = 5.0
 LOOK_SECONDS = START_SECONDS + 5
 
+_MENDS = {
+    "digest": "The password may well be right. Look under Security > Authentication.",
+    "H.264": "Its description and its video differ. Save its video settings again, and restart it.",
+    "no answer": "Check the address and the cable. For a slow restream, raise `timeout`.",
+    "no video|only audio": "It answers without video. Try another `transport`, or restart it.",
+    "refused": "Check the port, and that RTSP is switched on at the camera.",
+    "resolved": "Check the name, or use the camera's IP address.",
+    "path|rejects|not a video": "`edged init` finds the paths of the usual makes.",
+    "": "Check `source`, the cable, and that RTSP is switched on at the camera.",
+}
+"""By a pattern in the error; the first that fits."""
 _DECODER_MENDS = {
     "rkmpp": "Install jellyfin-ffmpeg7 or another build of ffmpeg-rockchip.",
     "mppvideodec": "Install gstreamer1.0-rockchip1, and GStreamer's tools and plugins-bad.",
@@ -60,9 +72,9 @@ def check_streams(streams: Mapping[str, Camera], pins: Pins) -> Iterator[Finding
             mend = "Mend `username` and `password`. A few refusals in a row lock the account."
             yield failure(subject, str(error), mend)
         except SourceError as error:
-            mend = "Check `source`, the cable, and that RTSP is switched on at the camera."
+            mends = (mend for cause, mend in _MENDS.items() if re.search(cause, str(error)))
             yield failure(
-                subject, str(error), mend if "://" in camera.source else "Check `source`."
+                subject, str(error), next(mends) if "://" in camera.source else "Check `source`."
             )
 
 

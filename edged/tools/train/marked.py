@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edged.core.errors import EdgedError
 from edged.core.whole_file import write_whole
 from edged.evidence.history import History
 from edged.evidence.marks import sighting_of
@@ -19,6 +20,8 @@ def export_crops(state_dir: Path, folder: Path) -> Counter[str]:
 
     They are the sightings' thumbnails, since an alarm's picture has been drawn on.
     """
+    if any(folder.glob("right/*")) or any(folder.glob("false/*")):
+        raise EdgedError(f"{folder} holds an earlier export, whose marks may have changed since")
     history, saved, written = History(state_dir), Counter[str](), set[Path]()
     for event_id, verdict in history.verdicts().items():
         entry = history.find(event_id)

@@ -109,8 +109,10 @@ class Mosaic:
     regions: list[Region]
     cells: list[Region]
 
-    def render(self, picture: Picture, padding: int = PADDING) -> Pixels:
-        canvas = np.full((*self.canvas_size[::-1], 3), padding, np.uint8)
+    def render(
+        self, picture: Picture, padding: int = PADDING, onto: Pixels | None = None
+    ) -> Pixels:
+        canvas = np.full((*self.canvas_size[::-1], 3), padding, np.uint8) if onto is None else onto
         for region, (left, top, right, bottom) in zip(self.regions, self.cells, strict=True):
             tile = picture.bgr(region, (right - left, bottom - top))
             canvas[top:bottom, left:right] = brightened(tile) if cv2.mean(tile)[1] < DARK else tile
@@ -119,9 +121,7 @@ class Mosaic:
     def place(self, boxes: Boxes) -> Placed:
         """Give each box to the tile nearest its centre. It is not clipped to that tile."""
         cells, regions = as_boxes(self.cells), as_boxes(self.regions)
-        centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
-        outside = np.maximum(cells[:, :2] - centres, centres - cells[:, 2:]).max(axis=2)
-        tiles = outside.argmin(axis=1)
+        tiles = _nearest_cells(boxes, cells)
         cells, regions = cells[tiles], regions[tiles]
         steps = (regions[:, 2:] - regions[:, :2]) / (cells[:, 2:] - cells[:, :2])
         offsets = boxes - cells
@@ -146,8 +146,16 @@ def letterbox(size: Size, room: Size) -> Mosaic:
 
 
 def pack(tiles: Sequence[Tile], size: Size, fixed_canvas: Size | None = None) -> Mosaic:
-    """Lay tiles in rows on the smallest canvas, or on a fixed one, and leave no gaps."""
-    tiles, sides, layouts = _layouts(tiles)
+    return pack_together([(tiles, size)], fixed_canvas)[0]
+
+
+def pack_together(
+    pictures: Sequence[tuple[Sequence[Tile], Size]], fixed_canvas: Size | None
+) -> list[Mosaic]:
+    """Lay each picture's tiles in rows on the smallest canvas, or on a fixed one, with no gaps."""
+    owned = [(tile, owner) for owner, (tiles, _) in enumerate(pictures) for tile in tiles]
+    owned.sort(key=lambda each: -each[0].height)
+    sides, layouts = _layouts([tile for tile, _ in owned])
     if fixed_canvas:
         canvas = fixed_canvas
         layout = max(layouts, key=lambda rows: rows.zoom(canvas))
@@ -155,27 +163,40 @@ def pack(tiles: Sequence[Tile], size: Size, fixed_canvas: Size | None = None) ->
         layout = min(layouts, key=lambda rows: (math.prod(rows.canvas), -rows.zoom(rows.canvas)))
         canvas = layout.canvas
     zoom = min(layout.zoom(canvas), MAX_FIXED_ZOOM if fixed_canvas else MAX_ZOOM)
-    regions, cells = [], []
+    mosaics = [Mosaic(size, canvas, [], []) for _, size in pictures]
     for index, cell in layout.cells(sides, canvas):
-        region, cell = _fill(cell, tiles[index], tiles[index].scale * zoom, size)
-        regions.append(region)
-        cells.append(cell)
-    return Mosaic(size, canvas, regions, cells)
+        tile, mosaic = owned[index][0], mosaics[owned[index][1]]
+        region, cell = _fill(cell, tile, tile.scale * zoom, mosaic.picture_size)
+        mosaic.regions.append(region)
+        mosaic.cells.append(cell)
+    return mosaics
+
+
+def owners_of(boxes: Boxes, mosaics: Sequence[Mosaic]) -> NDArray[np.intp]:
+    """For each box on a shared canvas, the mosaic with the cell nearest its centre."""
+    cells = as_boxes([cell for mosaic in mosaics for cell in mosaic.cells])
+    owners = np.repeat(np.arange(len(mosaics)), [len(mosaic.cells) for mosaic in mosaics])
+    return owners[_nearest_cells(boxes, cells)]
+
+
+def _nearest_cells(boxes: Boxes, cells: Boxes) -> NDArray[np.intp]:
+    centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
+    outside = np.maximum(cells[:, :2] - centres, centres - cells[:, 2:]).max(axis=2)
+    return np.asarray(outside.argmin(axis=1))
 
 
 def fits(tiles: Sequence[Tile], canvas: Size) -> bool:
     """Whether a fixed canvas holds the tiles at about their own scales."""
-    *_, layouts = _layouts(tiles)
+    _, layouts = _layouts(sorted(tiles, key=lambda tile: -tile.height))
     return any(rows.zoom(canvas) >= MAX_SQUEEZE for rows in layouts)
 
 
-def _layouts(tiles: Sequence[Tile]) -> tuple[list[Tile], list[tuple[float, float]], list[_Rows]]:
-    """The tiles from the tallest down, their sides, and their rows for each width worth a try."""
-    tiles = sorted(tiles, key=lambda tile: -tile.height)
+def _layouts(tiles: Sequence[Tile]) -> tuple[list[tuple[float, float]], list[_Rows]]:
+    """Of tiles from the tallest down: their sides, and their rows for each width worth a try."""
     sides = [(tile.width, tile.height) for tile in tiles]
     widest = max(width for width, _ in sides)
     limits = sorted({max(sum_, widest) for sum_ in accumulate(width for width, _ in sides)})
-    return tiles, sides, [_Rows.fill(sides, limit) for limit in limits]
+    return sides, [_Rows.fill(sides, limit) for limit in limits]
 
 
 class _Rows(NamedTuple):

@@ -22,6 +22,11 @@ def span_on(day: date, hours: str, place: Location, zone: tzinfo | None) -> tupl
     return _moment(day, start, place, zone), _moment(last_day, end, place, zone)
 
 
+def is_always_empty(hours: str, place: Location, zone: tzinfo | None) -> bool:
+    spans = (span_on(date(2030, month, 21), hours, place, zone) for month in (12, 6, 3, 9))
+    return all(start >= end for start, end in spans)
+
+
 def _ends_next_day(start: TimeOfDay, end: TimeOfDay) -> bool:
     if start.sun == "sunrise":
         return not end.sun and end.minutes < SMALL_HOURS

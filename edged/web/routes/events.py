@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,7 @@ PAGE_SIZES = range(1, 501)
 POSITIONS = range(1, LARGEST_POSITION + 1)
 UTC_OFFSETS = range(-86400, 86401)
 MAX_FILTER_VALUES = 200
+LATEST = 253_402_000_000  # the end of the year 9999
 
 
 @routes.get("/api/events")
@@ -135,7 +135,7 @@ def _moment(request: web.Request, name: str) -> float | None:
         return None
     for read in (float, _iso_time):
         try:
-            if math.isfinite(moment := read(text)):
+            if abs(moment := read(text)) < LATEST:
                 return moment
         except (ValueError, OverflowError):
             continue

@@ -38,8 +38,9 @@ async def probe_camera(request: web.Request) -> web.Response:
         source,
         *site_edit.login_for(old, source, username, password),
         fingerprint=site.pinned(old) if old and same_host and password is None else None,
-        rotate=typed.rotate or 0,
+        rotate=old.rotate if old and typed.rotate is None else typed.rotate or 0,
         private=[camera for camera in cameras.values() if camera.privacy],
+        own=old if old and old.privacy else None,
     )
     if site.probing.locked():
         raise RefusalError(429, "another camera is being tried; wait for that to end")

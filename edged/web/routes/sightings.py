@@ -66,7 +66,7 @@ async def thumbnail(request: web.Request) -> web.Response:
 @takes(*_TIMES)
 async def camera_coverage(request: web.Request) -> web.Response:
     site, where, now = request.app[SITE], read_filter(request), time.time()
-    name, until = site.camera_name(request), min(where.until or now, now)
+    name, until = site.camera_name(request), min(max(where.until or now, 0), now)
     since = until - 86400 if where.since is None else max(where.since, 0)
     where = replace(where, cameras=[name], since=since, until=until)
     spans = await asyncio.to_thread(CountStore(site.link.state_dir).spans, where, running=True)

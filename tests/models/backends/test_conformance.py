@@ -1,7 +1,6 @@
 """What every backend must do. EDGED_TEST_BACKENDS adds this machine's own, such as `cuda`."""
 
 import os
-import sys
 from dataclasses import replace
 
 import cv2
@@ -10,15 +9,16 @@ import pytest
 
 from edged.config.models import DetectorConfig
 from edged.core.errors import ModelError
-from edged.models.backends.opening import open_session, why_not_installed
+from edged.models.backends.opening import open_session
 from edged.models.backends.session import ModelFile, Placement, Signature, Tensor
 from edged.models.detecting.detector import load_detector
-from harness.needs import data, missing
+from harness.devices import require_opencl
+from harness.needs import data
 from harness.networks import npu_yolox, onnx_bytes, tflite_bytes
 
 ASKED = os.environ.get("EDGED_TEST_BACKENDS", "").split()
 OPENCL = pytest.param("opencl", marks=pytest.mark.slow)
-REAL = ["cpu", "tflite", *[OPENCL] * (sys.version_info >= (3, 11)), *sorted({*ASKED} - {"opencl"})]
+REAL = ["cpu", "tflite", OPENCL, *sorted({*ASKED} - {"opencl"})]
 FAKE = {"fake cuda": "gpu", "fake tensorrt": "gpu", "fake rknn": "npu"}
 
 SHAPE = 1, 4, 6, 3
@@ -34,8 +34,8 @@ mix (float[1, h, w, 3] a, float[1, h, w, 3] b) => (float[1, h, w, 3] sum, float[
 def placement(request, tmp_path):
     if request.param in FAKE:
         request.getfixturevalue(FAKE[request.param])
-    if request.param == "opencl" and (cause := why_not_installed("opencl")):
-        missing(cause)
+    if request.param == "opencl":
+        require_opencl()
     return Placement(request.param.removeprefix("fake "), cache=tmp_path)
 
 
@@ -114,7 +114,10 @@ def test_another_kind_of_file_is_refused(model, placement):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_the_real_yolox_finds_the_dog(placement, tmp_path):
+    if placement.backend == "opencl" and "opencl" not in ASKED:
+        pytest.skip("its kernels take minutes to build; set EDGED_TEST_BACKENDS=opencl")
     folder = data("models")
     model = {
         "tflite": lambda: folder / "yolox_nano.tflite",

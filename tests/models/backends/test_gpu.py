@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edged.models.backends import tensorrt
-from edged.models.backends.opening import open_session, survey
+from edged.models.backends import opencl, tensorrt
+from edged.models.backends.opening import candidates, open_session, survey
 from edged.models.backends.session import BackendError, InferenceError, ModelFile, Placement
 from edged.models.classifying.scorer import load_backbone
+from harness.devices import require_opencl
 from harness.models import resnet18_file
 from harness.networks import onnx_bytes
 
@@ -19,6 +20,7 @@ MODEL = ModelFile(onnx_bytes(TEXT), {"x": (1, 5)})
     ("orders", "backend"),
     [
         ({}, "tensorrt"),
+        ({"build": "abort"}, "tensorrt"),
         ({"version": 0}, "cuda"),
         ({"tensorrt": "quiet"}, "cuda"),
         ({"build": "nothing"}, "cuda"),
@@ -96,3 +98,17 @@ def test_the_survey_tells_absent_from_broken(gpu):
     assert states["tensorrt"] == (False, False)
     assert states["cuda"] == (True, False)
     assert "libraries may be missing" in found["cuda"].cause
+
+
+@pytest.mark.parametrize(("has_gpu", "backends"), [(False, ["cpu"]), (True, ["opencl", "cpu"])])
+def test_auto_takes_opencl_only_on_a_gpu(monkeypatch, has_gpu, backends):
+    monkeypatch.setattr(opencl, "require_runtime", lambda: None)
+    monkeypatch.setattr(opencl, "has_gpu", lambda: has_gpu)
+    assert candidates("auto", ".onnx") == backends
+
+
+@pytest.mark.slow
+def test_pocl_is_no_gpu_even_beside_a_graphics_card(monkeypatch):
+    require_opencl()
+    monkeypatch.setattr(opencl, "GPU_NODES", ["null"])
+    assert not opencl.has_gpu.__wrapped__()

@@ -1,14 +1,19 @@
+import ctypes
 import logging
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from edged.config.models import DetectorConfig
 from edged.core.errors import ModelError
 from edged.models.backends.opening import open_session
 from edged.models.backends.session import InferenceError, ModelFile, Placement, Signature, Tensor
+from edged.models.detecting.detector import load_detector
+from edged.models.manifest import manifest_path, read_manifest
 from harness import devices
-from harness.networks import onnx_bytes
+from harness.layouts import dog_canvas
+from harness.networks import npu_yolox, onnx_bytes
 
 SHAPE = 1, 2, 2, 3
 
@@ -74,3 +79,39 @@ def test_outputs_unlike_the_manifest_s_are_refused_with_both_shapes(model, npu):
     assert len(npu.records("release")) == 1
     with pytest.raises(ModelError, match="needs its manifest"):
         open_session(replace(model, signature=None), Placement())
+
+
+class Library:
+    """librknnrt's three functions, for a model of these shapes."""
+
+    def __init__(self, *sides):
+        self.sides, self.destroyed = sides, False
+
+    def rknn_init(self, *_):
+        return 0
+
+    def rknn_query(self, _, query, pointer, size):
+        answer = pointer.contents
+        if query == 0:
+            answer[:] = [len(side) for side in self.sides]
+            return 0
+        shape = self.sides[query - 1][answer.index]
+        answer.rank, answer.sides[: len(shape)] = len(shape), shape
+        return 0 if size == 376 else -5
+
+    def rknn_destroy(self, _):
+        self.destroyed = True
+
+
+@pytest.mark.slow
+def test_a_file_without_a_manifest_goes_by_what_the_runtime_reports(npu, tmp_path, monkeypatch):
+    path = npu_yolox(tmp_path)
+    written = read_manifest(path)
+    manifest_path(path).unlink()
+    with pytest.raises(ModelError, match="Without a working NPU"):
+        load_detector(DetectorConfig(model=str(path)), ["dog"], None)
+    library = Library([(1, 416, 416, 3)], written.outputs)
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: library)
+    detector = load_detector(DetectorConfig(model=str(path)), ["dog"], None)
+    assert detector.detect(dog_canvas(), 0.5)[1].max() == pytest.approx(0.855, abs=0.02)
+    assert library.destroyed

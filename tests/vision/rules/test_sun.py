@@ -1,5 +1,6 @@
 """Schedules that follow the sun, against the times that astral's own formula gives."""
 
+import contextlib
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -8,10 +9,14 @@ from astral import Observer, sun
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edged.config.load import load_config
 from edged.config.problems import ConfigProblem
 from edged.config.rules import Location, Schedule, WeeklyHours
 from edged.config.scalars import read_hours
+from edged.core.errors import ConfigError
+from edged.daemon.plan import make_plan
 from edged.vision.rules.schedule import Timetable
+from harness.daemon import write_config
 
 BERLIN = "Europe/Berlin", Location(latitude=52.5, longitude=13.4)
 TROMSO = "Europe/Oslo", Location(latitude=69.65, longitude=18.96)
@@ -95,3 +100,15 @@ def test_anywhere_in_any_zone_it_is_armed_when_the_sun_is_down(latitude, longitu
         Observer(latitude, longitude), datetime.fromtimestamp(moment, ZoneInfo("UTC"))
     )
     assert abs(height + 0.5) < 1 or night.is_armed(moment) == (height < 0)
+
+
+@pytest.mark.parametrize(("hours", "refused"), [("sunset-13:00", True), ("sunset-17:00", False)])
+def test_hours_that_never_come_are_refused(tmp_path, hours, refused):
+    rule = {"name": "a", "type": "object", "schedule": {"weekly": {"hours": hours}}}
+    config = {
+        "timezone": "Europe/Berlin",
+        "location": {"latitude": 52.5, "longitude": 13.4},
+        "cameras": {"yard": {"source": "a.mp4", "rules": [rule]}},
+    }
+    with pytest.raises(ConfigError, match="all year") if refused else contextlib.nullcontext():
+        assert make_plan(load_config(write_config(tmp_path, config))).config.location

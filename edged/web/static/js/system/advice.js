@@ -31,6 +31,10 @@ const TABLE = [
     ],
   ],
   [
+    /^some recipients of (.+?) missed/,
+    ([where]) => [`Alarms reach only some people at ${where}.`, "Check the recipients in its URL."],
+  ],
+  [
     /^the action (.+?) cannot be switched/,
     ([name]) => [`${name} cannot be switched.`, "Check its relay's power and network connection."],
   ],
