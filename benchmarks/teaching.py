@@ -5,14 +5,17 @@ python -m benchmarks.teaching gates   a learned gate for each clip, beside the p
 """
 
 import argparse
+import itertools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from edged.cli.main import edged
+from edged.core.picture import Pixels
 from harness import footage
 from harness.crops import sort_coco
-from harness.daemon import write_config
 from harness.needs import data
+from harness.scenes import path, with_person
 from harness.windy import windy_street
 
 TASKS = [
@@ -20,7 +23,7 @@ TASKS = [
     ("car", "motorcycle"),
     ("person", "car", "bus", "bicycle", "cat"),
 ]
-ONE_BY_ONE = "clips/one-by-one.mp4"
+WALKS = 10
 
 
 def train(title: str, *arguments: object) -> None:
@@ -35,21 +38,30 @@ def heads(scratch: Path) -> None:
         train(", ".join(names), folder, "--output", scratch / "kind.head")
 
 
+def with_walkers(view: str) -> Path:
+    """A hard view, played back and forth, in which a cut-out crosses for 3 s in every 14."""
+
+    def pictures() -> Iterator[Pixels]:
+        frames = list(footage.pictures(data(f"sites/{view}.mp4"), 0, 270))
+        height, width = frames[0].shape[:2]
+        backdrop = itertools.cycle(frames + frames[::-1])
+        for walk in range(WALKS):
+            yield from itertools.islice(backdrop, 11 * footage.RATE)
+            ends, feet = (0.2, 0.8)[:: 1 if walk % 2 else -1], 0.65 + walk * 0.07 % 0.3
+            for x in path((0, ends[0]), (3, ends[1])):
+                yield with_person(next(backdrop), x * width, feet * height, 0.25 * height)
+
+    return Path(footage.video(f"{view}-walkers", pictures))
+
+
 def gates(scratch: Path) -> None:
     clips = {
-        "One by one": data(f"data/{ONE_BY_ONE}"),
-        "One by one, in drawn rain": footage.video(
-            "one-by-one-rain", lambda: footage.rain(footage.pictures(ONE_BY_ONE))
-        ),
-        "PETS": data(f"data/{footage.PETS}"),
-        "Motorway": data("data/clips/motorway.mp4"),
+        **{view: with_walkers(view) for view in ("water", "birds", "quiet-street")},
+        "One by one": data("data/clips/one-by-one.mp4"),
         "A staged street with blowing litter": windy_street(),
     }
     for title, clip in clips.items():
         train(title, "--gate", clip, "--output", scratch / "gate.onnx")
-    whole_frames = {"detector": {"mosaic": False}, "cameras": {"a": {"source": windy_street()}}}
-    options = "--config", write_config(scratch, whole_frames), "--output", scratch / "gate.onnx"
-    train("The same, with `mosaic: false`", "--gate", windy_street(), *options)
 
 
 def main() -> None:

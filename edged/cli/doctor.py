@@ -63,7 +63,7 @@ def command(
     findings = _shown(chain(first, run_checks(chain(wanted, last))), quiet=as_json)
     if report:
         trusted = plan.config if plan and not left_out else None
-        _report(findings, trusted or Config(model_dir=model_dir and str(model_dir)), quiet=as_json)
+        _report(findings, trusted or Config(model_dir=str(model_dir or "") or None), quiet=as_json)
     tally = Counter(finding.verdict for finding in findings)
     if as_json:
         listed = [finding._asdict() for finding in findings]

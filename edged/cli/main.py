@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from edged import __version__
 from edged.cli.lazy_group import LazyGroup
 from edged.core.errors import EXIT_ERROR, EdgedError, describe_error
 
@@ -50,7 +51,7 @@ COMMANDS = {
     paths=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.version_option(package_name="edged")
+@click.version_option(__version__)
 def edged() -> None:
     """Watch cameras, and send alarms to phones, MQTT and relays."""
 

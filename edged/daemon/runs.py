@@ -10,15 +10,14 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from importlib import metadata
 from typing import Any
 
+from edged import __version__
 from edged.core.events import Event, is_recovery, subject_of, timestamp
 from edged.core.linux import boot_id
 from edged.core.state_file import UNREADABLE, StateFiles, Versioned
 from edged.vision.rules.schedule import is_plausible
 
-VERSION = metadata.version("edged")
 FILE_NAME = "run.json"
 RUN_VERSION = 1
 ALIVE_INTERVAL_S = 600.0  # spares the flash
@@ -51,7 +50,7 @@ class RunLog:
                 self._note_unclean_end(last)
         self._inherited = set(self._run.troubles)
         source = "systemd" if "NOTIFY_SOCKET" in os.environ else "cli"
-        note("started", None, source=source, message=f"edged {VERSION} started")
+        note("started", None, source=source, message=f"edged {__version__} started")
 
     def review(self, now: float) -> None:
         if now >= self._alive_due:

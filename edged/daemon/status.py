@@ -6,6 +6,7 @@ import os
 import time
 from typing import Any
 
+from edged import __version__
 from edged.core.stage import Need
 from edged.daemon.armed_rules import node_arm_status
 from edged.daemon.arming import Arming
@@ -24,7 +25,6 @@ from edged.daemon.plan import Plan
 from edged.daemon.process.handle import WorkerHandle
 from edged.daemon.roles.ingest import IngestHandle
 from edged.daemon.roles.stage import StageHandle
-from edged.daemon.runs import VERSION
 from edged.runtime.replica import Timing
 
 NO_CAMERAS = "there are no cameras yet; add one on the web page"
@@ -108,7 +108,7 @@ def waiting_status(plan: Plan, problem: str, started_at: float) -> dict[str, Any
 def _identity(plan: Plan) -> dict[str, Any]:
     return {
         "node": plan.config.node,
-        "version": VERSION,
+        "version": __version__,
         "config_hash": plan.config_hash,
         "timezone": plan.config.timezone,
         "history_max_mb": plan.config.evidence.max_mb,
