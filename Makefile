@@ -38,7 +38,6 @@ test-boards: boards
 	$(JETSON)/bin/python -m pytest -q -n 3 --dist worksteal -m "not slow" $(LIBRARY_TESTS)
 	$(JETSON)/bin/python -m pytest -q $(WHOLE_DAEMON)
 
-# Needs Debian's qemu-user-static, libc6-arm64-cross and libstdc++6-arm64-cross.
 test-arm: $(VENV)/installed-dev $(ARM)/installed
 	ARM_PREFIX=$(abspath $(ARM)) $(BIN)/pytest -s tests/arm/check.py
 
@@ -93,7 +92,8 @@ $(RKNN)/installed: edged/tools/convert/requirements.txt
 
 $(RK3588)/installed: pyproject.toml docs/guides/board.md
 	$(CONDA) --prefix $(abspath $(RK3588)) python=3.12 pip
-	$(GUIDE) | grep rknn | xargs $(RK3588)/bin/pip install --quiet '.[test]'
+	$(GUIDE) | grep rknn | xargs $(RK3588)/bin/pip install --quiet '.[test]' playwright
+	$(RK3588)/bin/pip install --quiet --no-deps trackeval
 	$(RK3588)/bin/python -c 'import av; assert int(av.__version__.split(".")[0]) >= 19'
 	touch $@
 
@@ -102,6 +102,7 @@ $(JETSON)/installed: pyproject.toml docs/guides/board.md
 	$(CONDA) --prefix $(abspath $(JETSON)) python=3.10 pip
 	$(GUIDE) | sed -n 's|~/onnxruntime_gpu.*|onnxruntime|p' | \
 		PYTHONPATH=harness/fakes/tegra xargs $(JETSON)/bin/pip install --quiet '.[test]'
+	$(JETSON)/bin/pip install --quiet --no-deps trackeval
 	$(JETSON)/bin/python -c 'import numpy; assert numpy.__version__.startswith("1.")'
 	touch $@
 

@@ -146,7 +146,7 @@ def _open(camera: Camera, url: str, options: dict[str, str], seconds: float) -> 
         av.open,
         _with_login(camera, url),
         "r",
-        format=None if "://" in camera.source else "v4l2",
+        format=_forced_format(camera.source),
         options=DECODER_LIMITS,
         timeout=(seconds, camera.timeout),
         **ANY_METADATA,
@@ -157,6 +157,13 @@ def _open(camera: Camera, url: str, options: dict[str, str], seconds: float) -> 
         with contextlib.suppress(av.HTTPServerError, av.HTTPOtherClientError):
             return open_with(container_options=options | {"allowed_media_types": "video"})
     return open_with(container_options=options)
+
+
+def _forced_format(source: str) -> str | None:
+    if "://" not in source:
+        return "v4l2"
+    # FFmpeg would take front%20door.jpg for a numbered series of files.
+    return "jpeg_pipe" if re.match(r"(?i)http.*%\d*d.*\.jpe?g$", source) else None
 
 
 def _require_known_digest(camera: Camera, url: str) -> None:
@@ -218,7 +225,7 @@ def _options(camera: Camera, *, udp: bool) -> dict[str, str]:
         return options | {"video_size": f"{width}x{height}"}
     options["protocol_whitelist"] = PROTOCOLS[scheme]
     if scheme.startswith("http"):
-        options |= {"max_redirects": "0", "pattern_type": "none"}  # %d in a URL is no counter
+        options["max_redirects"] = "0"
     if scheme == "https":  # a server with several names must hear its own, not the tunnel's
         options["headers"] = f"Host: {url.netloc}\r\n"
     if scheme == "rtmps":

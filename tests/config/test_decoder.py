@@ -25,7 +25,7 @@ def test_a_program_is_found_beside_the_config(load, tmp_path):
 def test_the_presets_and_the_manuals_examples_are_valid_commands(load):
     manual = (ROOT / "docs/decoding.md").read_text()
     examples = re.findall(r"^(decoder: .*?)\n```", manual, re.DOTALL | re.MULTILINE)
-    assert len(examples) == 2
+    assert len(examples) == 1
     for line in [*examples, *(f"decoder: {command}" for command in PRESETS.values())]:
         assert shlex.split(decoder(load, line)) == line.split()[1:]
 

@@ -8,7 +8,7 @@ import pytest
 
 from edged.core.errors import ModelError, ModelUnavailableError
 from edged.models import download, store
-from edged.models.catalogue import PUBLISHED
+from edged.models.catalogue import DOWNLOADS
 from edged.models.store import cache_directory
 from harness.models import serving
 
@@ -29,8 +29,8 @@ def publish(monkeypatch):
     def start(status=200, delay=0.0):
         url, requests = servers.enter_context(serving(WEIGHTS, status=status, delay=delay))
         sha256 = hashlib.sha256(WEIGHTS).hexdigest()
-        model = dataclasses.replace(PUBLISHED["yolox_nano"], url=url, sha256=sha256)
-        monkeypatch.setitem(PUBLISHED, "yolox_nano", model)
+        model = dataclasses.replace(DOWNLOADS["yolox_nano"], url=url, sha256=sha256)
+        monkeypatch.setitem(DOWNLOADS, "yolox_nano", model)
         return requests
 
     with contextlib.ExitStack() as servers:
@@ -76,7 +76,7 @@ def test_with_no_download_the_message_says_what_to_put_where(cache, publish, tmp
     with pytest.raises(ModelError) as caught:
         store.locate("yolox_nano", tmp_path)
     for part in [
-        PUBLISHED["yolox_nano"].url,
+        DOWNLOADS["yolox_nano"].url,
         f"yolox_nano.onnx in {tmp_path}",
         "--detector motion",
     ]:

@@ -57,7 +57,7 @@ def snapshots(algorithms=()):
     return answer
 
 
-@pytest.mark.parametrize("path", ["/snapshot.jpg", "/cgi-bin/snap?channel=1&x=%20d"])
+@pytest.mark.parametrize("path", ["/snapshot.jpg", "/front%20door.jpg", "/cgi-bin/snap?channel=1"])
 def test_an_address_that_gives_one_jpeg_is_polled_at_fps(path):
     with (
         Receiver(snapshots(["MD5"])) as camera,

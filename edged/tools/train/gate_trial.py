@@ -105,7 +105,9 @@ class Simulation:
         self._tracks = tracks = track.process(frame, detections=found)
         present = [each for each in tracks.items if not each.lost]
         record.boxes[frame.time] = {each.key: each.box for each in present}
-        record.confirmed[frame.time] = {each.key for each in present if each.id}
+        record.confirmed[frame.time] = {
+            each.key for each in present if each.id and not each.unnamed
+        }
 
     def close(self) -> None:
         for stage in self._stages:

@@ -57,7 +57,8 @@ class CameraGate:
         moving, following = motion.boxes[motion.moving], any_awake(present)
         self.busy = following or len(moving) > 0
         verdict = None
-        if ask and not following and self._is_in_doubt(moving, confirmed):
+        named = [track for track in present if not track.unnamed]
+        if ask and not any_awake(named) and self._is_in_doubt(moving, named):
             verdict = ask()
         pan = self._model.pan
         # After a pan, the rules do not wait for the tamper detector to be sure.
@@ -82,11 +83,12 @@ class CameraGate:
         moving = (t.box for t in present if t.moved and not t.resting)
         return any(length_of(box) ** 2 > FILLED * self._area for box in moving)
 
-    def _is_in_doubt(self, moving: Boxes, resting: Boxes) -> bool:
+    def _is_in_doubt(self, moving: Boxes, resting: list[Track]) -> bool:
         """Motion on a parked object always gets a look: a learned gate is taught to ignore it."""
         if len(moving) == 0:
             return self._ask_when_still
-        return not intersections(moving, resting).any()
+        parked = as_boxes([track.box for track in resting if track.id and not track.lost])
+        return not intersections(moving, parked).any()
 
 
 def any_awake(tracks: list[Track]) -> bool:

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import onnx
 import pytest
+from msgspec.structs import replace
 from onnx import TensorProto, helper, numpy_helper
 
 from edged.core.errors import ConfigError, ModelError
@@ -16,6 +17,7 @@ from edged.models.backends.split import PartFile, SplitIndex, SplitSession
 from edged.tools.convert import split as planner
 from edged.tools.convert.dataflow import Dataflow
 from edged.tools.convert.split import RK3588, Device, describe, find_device, write_onnx_parts
+from harness.devices import require_opencl
 from harness.needs import data
 
 SHAPE = [1, 8, 6, 6]
@@ -65,10 +67,11 @@ def places(flow, parts):
     ]
 
 
-def assert_agrees(model, flow, parts, folder, scale=1, tolerance=1e-4):
+def assert_agrees(model, flow, parts, folder, scale=1, tolerance=1e-4, backend="cpu"):
     write_onnx_parts(flow, parts, folder / "model.split")
     whole = open_session(ModelFile(model.SerializeToString()), Placement("cpu"))
-    split = open_session(ModelFile(folder / "model.split"), Placement("cpu"))
+    split = open_session(ModelFile(folder / "model.split"), Placement(backend))
+    assert split.backend == backend
     noise = np.random.default_rng(1)
     feed = {tensor.name: noise.random(tensor.shape) * scale for tensor in split.inputs}
     expected, found = whole.run(feed), split.run(feed)
@@ -76,6 +79,16 @@ def assert_agrees(model, flow, parts, folder, scale=1, tolerance=1e-4):
     assert list(found) == list(expected)
     for name, array in expected.items():
         np.testing.assert_allclose(found[name], array, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.slow
+def test_opencl_is_a_device_and_the_cpu_does_what_it_lacks(tmp_path):
+    require_opencl()
+    model = chain("Conv", "Relu", "Softsign", "Conv")
+    flow = Dataflow(model)
+    parts = planner.plan(flow, replace(find_device("opencl"), call_cost=0, value_cost=0), "float32")
+    assert [part.on_device for part in parts] == [True, False, True]
+    assert_agrees(model, flow, parts, tmp_path, backend="opencl")
 
 
 @pytest.mark.parametrize("seed", range(40))
