@@ -228,12 +228,19 @@ class Publisher:
 
     It is a thread of this process, and publishes again if the server restarts. `send_rate` sends
     that many frames a second while the stamps still claim the clip's rate. `first_frame` starts
-    further into the clip. While it runs, set `silent` to stop sending with the socket open, and
+    further into the clip. Publishers with the same `phase`, a share of the time between frames,
+    send at the same moments. While it runs, set `silent` to stop sending with the socket open, and
     `stamp_offset` (seconds) to make the stamps jump. `sent` counts frames.
     """
 
     def __init__(
-        self, clip: str | Path, url: str, *, send_rate: float | None = None, first_frame: int = 0
+        self,
+        clip: str | Path,
+        url: str,
+        *,
+        send_rate: float | None = None,
+        first_frame: int = 0,
+        phase: float | None = None,
     ) -> None:
         self.silent = False
         self.stamp_offset = 0.0
@@ -242,6 +249,7 @@ class Publisher:
         self._url = url
         self._send_rate = send_rate
         self._first_frame = first_frame
+        self._phase = phase
         self._failure: Exception | None = None
         self._publishing = threading.Event()
         self._stopping = threading.Event()
@@ -285,6 +293,8 @@ class Publisher:
             output.start_encoding()
             self._publishing.set()
             due = time.monotonic()
+            if self._phase is not None:
+                due += (self._phase / rate - due) % (1 / rate)
             packets = itertools.islice(_looped(clip), self._first_frame, None)
             for index, packet in enumerate(packets):
                 if self._stopping.wait(max(0.0, due - time.monotonic())):

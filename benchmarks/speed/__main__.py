@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,12 +11,13 @@ import click
 import msgspec
 import pytest
 
-from benchmarks.speed import capacity, footprint, handover, latency, plot, replays, report
+from benchmarks.speed import capacity, footprint, handover, latency, live, plot, replays, report
 from benchmarks.speed.findings import Effort, Finding, InvalidRunError, Row
 from edged.core.errors import EdgedError
 from harness.needs import ROOT
 
 MEASUREMENTS: dict[str, Callable[[Effort], Finding]] = {
+    "live": live.live,
     "pets": replays.pets,
     "one-by-one": replays.one_by_one,
     "still": footprint.still,
@@ -40,8 +42,9 @@ PAGE = ROOT / "docs/performance.md"
     show_default=True,
     help="The folder for results.json, results.md and results.svg.",
 )
+@click.option("--against", metavar="COMMIT", help="Measure this commit too, where that tells much.")
 @click.option("--publish", is_flag=True, help="Also put the table and plot in docs/performance.md.")
-def main(only: tuple[str, ...], quick: bool, out: Path, publish: bool) -> None:
+def main(only: tuple[str, ...], quick: bool, out: Path, against: str | None, publish: bool) -> None:
     """Measure edged's CPU, memory and delay beside simple baselines, in about twelve minutes."""
     if publish and (only or quick):
         raise click.UsageError("only a full run can be published")
@@ -49,9 +52,10 @@ def main(only: tuple[str, ...], quick: bool, out: Path, publish: bool) -> None:
     machine = report.describe_machine()
     if machine["busy"]:
         click.echo("The machine is busy: delays and camera counts will be too poor.", err=True)
+    effort = Effort(quick, _source_of(against, out) if against else None)
     findings: dict[str, Finding] = {}
     for name in only or MEASUREMENTS:
-        findings[name] = _measure(name, Effort(quick))
+        findings[name] = _measure(name, effort)
         results = {"machine": machine, "quick": quick, "findings": findings}
         (out / "results.json").write_bytes(msgspec.json.format(msgspec.json.encode(results)))
     table = report.table([row for finding in findings.values() for row in finding.rows], machine)
@@ -64,6 +68,13 @@ def main(only: tuple[str, ...], quick: bool, out: Path, publish: bool) -> None:
     if publish:
         report.publish(PAGE, table)
         plot.draw(figures, PAGE.with_suffix(".svg"))
+
+
+def _source_of(commit: str, folder: Path) -> Path:
+    (source := folder.absolute() / f"commit {commit}").mkdir(exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", commit, "edged"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+    return source
 
 
 def _measure(name: str, effort: Effort) -> Finding:

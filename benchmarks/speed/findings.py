@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -11,6 +12,8 @@ class Effort:
     """How long to measure. A quick run shows where things stand, and is too noisy to publish."""
 
     quick: bool
+    earlier: Path | None = None
+    """The source of an earlier commit, to measure beside this one."""
 
     def seconds(self, full: float) -> float:
         return full / 4 if self.quick else full

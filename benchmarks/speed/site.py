@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,8 @@ SLOW_FPS = 5  # for cameras that send 25
 MAX_LOST = 0.01
 GOLDEN_RATIO = 0.618034  # its multiples spread any number of cameras evenly
 
+RUN_FROM = "import sys; sys.path[0] = sys.argv.pop(1); from edged.cli.main import main; main()"
+
 Status = dict[str, Any]
 
 
@@ -39,7 +42,7 @@ class Site:
         self.broker = broker
         self._folder = folder
 
-    def daemon(self, *settings: dict[str, Any]) -> Daemon:
+    def daemon(self, *settings: dict[str, Any], source: Path | None = None) -> Daemon:
         """With the default config, but for these settings of the first so many cameras."""
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         config = {
@@ -51,12 +54,13 @@ class Site:
                 for number, camera in enumerate(settings)
             },
         }
-        return Daemon(folder, config)
+        return Daemon(folder, config, program=source and [sys.executable, "-c", RUN_FROM, source])
 
 
 @contextlib.contextmanager
-def open_site(clips: Sequence[Clip]) -> Iterator[Site]:
-    """Each camera starts at its own place in its clip, and its frames fall between the others'."""
+def open_site(clips: Sequence[Clip], *, together: bool = False) -> Iterator[Site]:
+    """Each camera starts at its own place in its clip. Unless they come `together`, its frames
+    fall between the others'."""
     videos = [clip.encoded() for clip in clips]
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="edged-speed-")))
@@ -65,9 +69,11 @@ def open_site(clips: Sequence[Clip]) -> Iterator[Site]:
         urls = [server.url(f"camera{number}") for number in range(len(clips))]
         for number, (clip, video, url) in enumerate(zip(clips, videos, urls, strict=True)):
             phase = number * GOLDEN_RATIO % 1
-            time.sleep((phase / clip.fps - time.monotonic()) % (1 / clip.fps))
             first_frame = int(phase * clip.seconds * clip.fps)
-            running.enter_context(Publisher(video, url, first_frame=first_frame))
+            publisher = Publisher(
+                video, url, first_frame=first_frame, phase=0 if together else phase
+            )
+            running.enter_context(publisher)
         ourselves = psutil.Process()  # the publishers are its threads
         yield Site(folder, urls, [p.pid for p in (ourselves, *ourselves.children())], broker)
 
@@ -103,6 +109,14 @@ class Usage:
     @property
     def total_cores(self) -> float:
         return sum(self.cores.values())
+
+    @property
+    def ms_per_frame(self) -> dict[str, float]:
+        """By kind of process, the dearest first."""
+        kinds: dict[str, float] = defaultdict(float)
+        for name, cores in self.cores.items():
+            kinds[name.partition(".")[0]] += 1000 * cores * self.seconds / self.frames_done
+        return dict(sorted(kinds.items(), key=lambda item: -item[1]))
 
     @property
     def caveat(self) -> str:
@@ -161,10 +175,14 @@ class Stopwatch:
 
 
 def watch(
-    clips: Sequence[Clip], camera: dict[str, Any], seconds: float, warm_up_s: float = WARM_UP_S
+    clips: Sequence[Clip],
+    camera: dict[str, Any],
+    seconds: float,
+    warm_up_s: float = WARM_UP_S,
+    source: Path | None = None,
 ) -> Usage:
     """Run a daemon on these clips, each camera with the same settings, and measure it when warm."""
-    with open_site(clips) as site, site.daemon(*[camera] * len(clips)) as daemon:
+    with open_site(clips) as site, site.daemon(*[camera] * len(clips), source=source) as daemon:
         warm_up(daemon, seconds=warm_up_s)
         stopwatch = Stopwatch(site, daemon, camera["fps"])
         time.sleep(seconds)
