@@ -22,7 +22,6 @@ from edged.daemon.finished import FinishedFrame
 from edged.daemon.replay import replay
 from edged.tools.mot import Labels, MotRow, MotRows, read_labels
 from edged.tools.scores import FrameTracks, load_trackeval, score_alarms, score_tracks
-from edged.vision.tracks import Tracks
 
 
 @click.command("eval")
@@ -87,7 +86,7 @@ class _Replayed:
     def take(self, frame: FinishedFrame) -> None:
         ref = frame.ref
         if ref.number <= self._last_labelled:
-            tracks = frame.result(Tracks) or Tracks(ref.time, ref.size, [])
+            tracks = frame.tracks
             rows = self._rows.take(ref.number, ref.source_size, tracks)
             self._frames[ref.number] = list(rows)
             self._times[ref.number] = ref.time

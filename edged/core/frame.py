@@ -46,6 +46,7 @@ class FrameEffects:
     degraded: bool = False
     picture_times: list[float] = field(default_factory=list)
     done_ahead: list[str] | None = None
+    rest: float = 0.0
 
 
 @dataclass(slots=True)
@@ -98,6 +99,10 @@ class Frame:
 
     def attend(self, level: Attention) -> None:
         self.effects.attention = max(self.effects.attention, Attention(level))
+
+    def rest(self, seconds: float) -> None:
+        """For this long, spare the stage the camera's frames on which its inputs were skipped."""
+        self.effects.rest = float(seconds)
 
     def checkpoint(self, state: bytes) -> None:
         """Keep this camera's state outside the process, for `Stage.restore` after a crash."""

@@ -12,6 +12,8 @@ _MFD_CLOEXEC = 1
 _MFD_ALLOW_SEALING = 2
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
 _TIME_ERROR = 5
 
@@ -58,6 +60,13 @@ def trim_heap() -> None:
     """Give freed memory back to the kernel. Only glibc needs this, and only glibc has it."""
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
+
+
+def keep_heap(size: int) -> None:
+    """Keep this much freed memory until `trim_heap`: fresh pages cost more than drawing on them."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_TRIM_THRESHOLD, size)
+        _libc.mallopt(_M_MMAP_THRESHOLD, size)
 
 
 def share_one_heap() -> None:

@@ -12,6 +12,7 @@ from edged.daemon.budget import Pool
 from edged.runtime import codec
 from edged.runtime.camera_queue import Call, Job
 from edged.runtime.messages import FrameRef
+from edged.vision.tracks import Tracks
 
 Value = TypeVar("Value")
 
@@ -55,6 +56,15 @@ class FinishedFrame:
     def pixels(self) -> Pixels:
         """The picture's planes as one flat buffer."""
         return self._slot[: picture_bytes(*self.ref.size)]
+
+    @property
+    def tracks(self) -> Tracks:
+        """Predicted from the last ones, if the tracker rested. Empty if it failed."""
+        for name, rest in self._job.rests.items():
+            if rest.value and self._graph.nodes[name].stage.output is Tracks:
+                earlier: Tracks = codec.decode(rest.value, Tracks, self._slot)
+                return earlier.carried_to(self.ref.time)
+        return self.result(Tracks) or Tracks(self.ref.time, self.ref.size, [])
 
     def result(self, kind: type[Value]) -> Value | None:
         """What the last node with this type of output gave, if anything."""

@@ -16,7 +16,7 @@ from edged.evidence.caption import with_event
 from edged.vision.masks import Polygons, private_pixels
 from edged.vision.tracks import Box, Still
 
-SIDES = (800, 1280)
+SIDES = (704, 1280)
 """The least and the most pixels of the longer side."""
 PHONE_WIDTH = 480  # units across the picture, so that its text is a phone's usual size
 QUALITY = 80

@@ -54,6 +54,14 @@ class Call(NamedTuple):
     items: int
 
 
+class Rest(NamedTuple):
+    """A node's last word on a camera, which stands until a stream time or a new input."""
+
+    until: float
+    attention: Attention
+    value: bytes | None
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     """A frame on its way through the graph."""
@@ -66,6 +74,8 @@ class Job:
     events: list[Event] = field(default_factory=list)
     picture_times: list[float] = field(default_factory=list)
     feedback: Feedback | None = None
+    rests: dict[str, Rest] = field(default_factory=dict)
+    """The nodes that were spared this frame."""
     attention: Attention = Attention.IDLE
     queued_seconds: float = 0.0
     halted: bool = False
@@ -161,6 +171,7 @@ class CameraQueue:
         self.served_until: dict[str, float] = {}
         """Per node: the virtual time up to which this camera has had its share."""
         self.served_at: dict[str, float] = {}
+        self.rests: dict[str, Rest] = {}
 
     @property
     def slots_free(self) -> int:

@@ -13,7 +13,15 @@ from msgspec.structs import replace
 from edged.core.events import Event
 from edged.core.graph import GraphNode, StageGraph
 from edged.core.stage import Need
-from edged.runtime.camera_queue import CameraQueue, CameraRecord, Feedback, Job, Result, Streak
+from edged.runtime.camera_queue import (
+    CameraQueue,
+    CameraRecord,
+    Feedback,
+    Job,
+    Rest,
+    Result,
+    Streak,
+)
 from edged.runtime.messages import FrameRef, Outcome, Reply, Task
 from edged.runtime.replica import Replica, Work
 
@@ -111,6 +119,9 @@ class Dispatcher:
                     replica.timing.counts["hard_stop" if job.halted else "shed"] += 1
                     self._settle(replica, work, _SKIPPED, now)
                     continue
+                if self._joins[replica.node.name].lets_rest(job):
+                    self._settle(replica, work, _SKIPPED, now)
+                    continue
                 replica.work = work
                 job.readers += 1
                 job.camera.served_at[replica.node.name] = now
@@ -132,6 +143,9 @@ class Dispatcher:
                 job.camera.record.checkpoints[replica.node.name] = reply.checkpoint
             if reply.memory is not None:
                 job.camera.record.remember(replica.node.name, *reply.memory)
+        job.camera.rests[replica.node.name] = Rest(
+            job.ref.time + reply.rest, reply.attention, reply.value
+        )
         job.picture_times += reply.picture_times
         job.events += reply.events
         for event in reply.events:
@@ -283,6 +297,7 @@ class Join:
         self.node = node
         self._producers = node.producers()
         self._ancestors = _ancestors(node, graph)
+        self._awaited = any(node.name in other.producers() for other in graph.nodes.values())
         self._ports = [
             (name, node.stage.inputs[name].need, producers)
             for name, producers in node.inputs.items()
@@ -291,6 +306,16 @@ class Join:
 
     def ready(self, job: Job) -> bool:
         return all(job.settled(producer) for producer in self._producers)
+
+    def lets_rest(self, job: Job) -> bool:
+        """Whether the node is spared this frame, as it asked. Not if another takes its result."""
+        rest = job.camera.rests.get(self.node.name)
+        if self._awaited or rest is None or job.ref.time >= rest.until or job.ref.last:
+            return False
+        if any(job.results[name].outcome is not Outcome.SKIPPED for name in self._producers):
+            return False
+        job.rests[self.node.name], job.attention = rest, max(job.attention, rest.attention)
+        return True
 
     def items(self, job: Job) -> int:
         """How many items the node has to work on; 0 means that it is skipped."""

@@ -76,3 +76,4 @@ class Reply(msgspec.Struct, array_like=True, tag=True):
     memory: tuple[bytes, float] | None = None
     done_ahead: list[str] | None = None
     """The cameras whose waiting tasks it has done the work of. None if it wants to see none."""
+    rest: float = 0.0

@@ -86,6 +86,7 @@ class Step:
             picture_times=effects.picture_times,
             memory=effects.memory,
             done_ahead=effects.done_ahead,
+            rest=effects.rest,
         )
         if value is not None:
             self._check_type(value)

@@ -15,6 +15,7 @@ from edged.core.stage import Need, Port, Stage
 from edged.models.classifying.assignments import assign_all
 from edged.stages.per_camera import PerCamera
 from edged.vision.masks import Polygons
+from edged.vision.motion.schedule import LOOK_SECONDS
 from edged.vision.observations import Count, Sighting
 from edged.vision.observer import CameraObserver
 from edged.vision.results import Detections, Opinions
@@ -25,6 +26,7 @@ from edged.vision.tracking.votes import Recognition
 from edged.vision.tracks import Tracks
 
 CHECKPOINT_INTERVAL = 1.0  # seconds; a restarted tracker can still find who has walked on so far
+IDLE_SECONDS = 0.95  # for which frames without a look can change nothing in a scene at rest
 SILENT_AFTER = 5.0  # seconds without a frame, after which what was in view is stored
 COUNTS_INTERVAL = 10.0  # seconds between writes of the counts; the most that a power cut takes
 
@@ -117,6 +119,9 @@ class TrackStage(Stage):
         _report(frame, state, tracks)
         _attend(frame, state, tracks)
         self._save(frame, state, tracks)
+        if not frame.effects.picture_times:
+            idle = frame.effects.attention is Attention.IDLE and not state.rules.has_timers
+            frame.rest(IDLE_SECONDS if idle else LOOK_SECONDS)
         return tracks
 
     def _start_camera(self, name: str) -> _CameraState:

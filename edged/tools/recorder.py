@@ -15,7 +15,6 @@ from edged.core.errors import EdgedError
 from edged.daemon.finished import FinishedFrame
 from edged.drawing.render import Renderer
 from edged.tools.mot import MotWriter
-from edged.vision.tracks import Tracks
 
 _STAGES, _FRAMES = 1, 2
 
@@ -47,7 +46,7 @@ class Recorder(contextlib.ExitStack):
         if not (self._tables or self._videos):
             return
         ref = frame.ref
-        tracks = frame.result(Tracks) or Tracks(ref.time, ref.size, [])
+        tracks = frame.tracks
         if table := self._tables.get(ref.camera):
             table.write(ref.number, ref.source_size, tracks)
         if (video := self._videos.get(ref.camera)) and ref.has_pixels:

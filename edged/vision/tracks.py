@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import msgspec
+from msgspec.structs import replace
 
 from edged.config.models import MOTION_LABEL
 from edged.vision.results import ViewState
@@ -69,6 +70,15 @@ class Tracks(msgspec.Struct):
 
     def __len__(self) -> int:
         return len(self.items)
+
+    def carried_to(self, time: float) -> Tracks:
+        """The same a moment later, if each keeps its course."""
+        seconds, items = time - self.time, []
+        for track in self.items:
+            edges = zip(track.box, track.velocity * 2, self.size * 2, strict=True)
+            box = tuple(min(max(edge + speed * seconds, 0), side) for edge, speed, side in edges)
+            items.append(replace(track, box=box, unseen=track.unseen + seconds))
+        return replace(self, time=time, items=items)
 
 
 class Still(msgspec.Struct):

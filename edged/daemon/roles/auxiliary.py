@@ -41,7 +41,7 @@ class Stills:
 
     def describe(self, frame: FinishedFrame) -> Still:
         ref = frame.ref
-        tracks, activity = frame.result(Tracks), frame.result(Activity)
+        tracks, activity = frame.tracks, frame.result(Activity)
         detections = frame.result(Detections)
         return Still(
             camera=ref.camera,
@@ -49,7 +49,7 @@ class Stills:
             time=ref.time,
             wall_time=ref.wall_time,
             size=ref.size,
-            tracks=tracks.items if tracks else [],
+            tracks=tracks.items,
             trails=self._trails(ref.camera, tracks) if tracks else {},
             motion=[] if activity is None else activity.blobs.tolist(),
             tiles=[] if detections is None else detections.searched.tolist(),

@@ -28,11 +28,13 @@ from edged.evidence.picture import draw_alarm
 from edged.video.packet_ring import PacketRing
 
 NICENESS = 5  # under load, alarms come before their pictures
+KEPT_HEAP_BYTES = 16 << 20
 BUSY_UPKEEP_S, IDLE_UPKEEP_S = 0.5, 5.0
 
 
 def run(session: WorkerSession, setup: EvidenceSetup) -> None:
     os.nice(NICENESS)
+    linux.keep_heap(KEPT_HEAP_BYTES)
     with contextlib.closing(_EvidenceWorker(session, setup)) as worker:
         session.ready()
         while True:
@@ -100,8 +102,8 @@ class _EvidenceWorker:
         if dropped := self._archive.dropped:
             self._session.send(DropCounts(dict(dropped)))
             dropped.clear()
-        if self._worked or busy:
-            linux.trim_heap()  # of a picture or a clip
+        if not self._worked:
+            linux.trim_heap()  # of the last picture or clip
         self._worked = False
         self.upkeep_at = time.monotonic() + (BUSY_UPKEEP_S if busy else IDLE_UPKEEP_S)
 

@@ -159,7 +159,7 @@ def watch_cameras(loaded: LoadedConfig, seconds: float, samplers: Samplers, note
     def observe(frame: FinishedFrame) -> bool:
         camera, time, size = frame.ref.camera, frame.ref.time, frame.ref.size
         activity, found = frame.result(Activity), frame.result(Detections)
-        tracks, earlier[camera] = earlier.get(camera), frame.result(Tracks)
+        tracks, earlier[camera] = earlier.get(camera), frame.tracks
         tiles = []
         if found is None:
             found = Detections(as_boxes([]), as_boxes([])[:, 0], [], as_boxes([]))

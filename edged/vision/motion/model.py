@@ -14,6 +14,7 @@ from edged.vision.boxes import Boxes, as_boxes, iou
 from edged.vision.masks import Polygons, watched_pixels
 from edged.vision.motion.blobs import (
     MIN_CELLS,
+    MIN_MOVING_CELLS,
     SQUARE,
     Blobs,
     Image,
@@ -32,7 +33,8 @@ TRACKED_HOLD_SECONDS = 120.0  # ...or this long, if it is a tracked object
 MAX_CELLS = 320 * 180  # pixels of the small copy; in 1080p a person 30 px tall covers ten
 MIN_SIDE = 8  # cells; OpenCV takes a smaller array for a number
 LIGHT_SAMPLES = 800  # cells that measure light and noise
-UPKEEP_SECONDS = 0.4  # how often the background and the thresholds learn
+UPKEEP_SECONDS = 0.4  # how often the background and the thresholds learn...
+CALM_UPKEEP_SECONDS = 1.9  # ...and how often while no cell changes
 
 CONTRAST_SHARE = 0.25  # of the scene's standard deviation: the least change that counts...
 CONTRAST_RANGE = (5.0, 12.0)  # ...held between these grey levels
@@ -104,6 +106,11 @@ class Background:
         excess = cv2.max(cv2.subtract(small, self._brightest), cv2.subtract(self._darkest, small))
         return cv2.compare(excess, threshold, cv2.CMP_GT)
 
+    def is_stirred(self, small: Image, threshold: Image) -> bool:
+        """Whether enough cells have changed for any blob to count as moving."""
+        changed = cv2.compare(cv2.absdiff(small, self._anchor), threshold, cv2.CMP_GT)
+        return cv2.countNonZero(changed) >= MIN_MOVING_CELLS
+
     def stir(self, small: Image, threshold: Image) -> Image:
         """A mask of the cells that have just changed, however slowly they got there."""
         stirred: Image = cv2.compare(cv2.absdiff(small, self._anchor), threshold, cv2.CMP_GT)
@@ -155,6 +162,9 @@ class Motion(NamedTuple):
     upheaval: bool = False
 
 
+_NO_MOTION = Motion(as_boxes([]), np.zeros(0, bool), False, np.zeros(0, bool))
+
+
 def shrink(luma: Pixels) -> Image:
     """The small copy. An even factor makes each cell a mean of four pixels, to lessen noise."""
     height, width = luma.shape
@@ -191,6 +201,8 @@ class MotionModel:
         self._gain_so_far = 1.0
         self._upheaval_since = math.inf
         self._threshold = self._cell_thresholds()
+        self.calm = False
+        """Nothing differed from the background in the last picture."""
 
     def update(self, time: float, small: Image, tracked: Boxes, filled: bool = False) -> Motion:
         """Take the next picture's `shrink`. What moves inside `tracked` is not learned away.
@@ -198,6 +210,11 @@ class MotionModel:
         `filled` says that something on the move takes up much of the picture.
         """
         background = self._background
+        recent = time - self._upkeep_time < CALM_UPKEEP_SECONDS
+        if self.calm and recent and not background.is_stirred(small, self._threshold):
+            background.previous = small.copy()
+            return _NO_MOTION
+        self.calm = False
         move, light = background.align(small)
         noise: Image = np.array([NOISE_FACTOR * light.noise])
         threshold = cv2.max(self._threshold, noise)
@@ -214,7 +231,7 @@ class MotionModel:
         if lasting or settled:
             self._begin_scene(small)
         if upheaval or settled:
-            return Motion(as_boxes([]), np.zeros(0, bool), True, np.zeros(0, bool), upheaval)
+            return _NO_MOTION._replace(new_scene=True, upheaval=upheaval)
         stirred = background.stir(small, threshold)
         if changed_cells >= MIN_CELLS:
             sharp = outlined(small, background.image, threshold)
@@ -232,6 +249,7 @@ class MotionModel:
             background.learn(seconds, small, blobs, untracked)
             self._threshold, self._upkeep_time = self._cell_thresholds(), time
         background.previous, self._foreground = small.copy(), foreground
+        self.calm = not (blobs.rectangles or self.pan.moving or light.changed)
         return Motion(boxes, moving, self._is_relit(light), shaded)
 
     def _in_pixels(self, move: Move) -> Move:

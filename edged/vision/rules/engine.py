@@ -156,6 +156,10 @@ class RuleEngine:
         return any(s.near_rule and not (s.track.resting or s.track.lost) for s in subjects)
 
     @property
+    def has_timers(self) -> bool:
+        return any(entry.evaluator.has_timers for entry in self._entries)
+
+    @property
     def picture_times(self) -> list[float]:
         return [time for entry in self._entries for time in entry.evaluator.picture_times]
 
