@@ -50,7 +50,7 @@ class Pipeline:
     @property
     def finished(self) -> bool:
         ingests = self.ingests.values()
-        return bool(ingests) and self.dispatcher.idle and all(each.ended for each in ingests)
+        return bool(ingests) and all(each.ended for each in ingests) and self.dispatcher.idle
 
     def turn(self, seconds: float) -> None:
         """Wait at most this long for news, then hand out whatever that has made possible."""

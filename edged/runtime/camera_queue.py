@@ -25,7 +25,7 @@ def recent_mean(mean: float, value: float, count: int) -> float:
 
 @dataclass(slots=True)
 class Result:
-    """What a node gave for one frame. It is settled once no replica owes a part."""
+    """What a node gave for one frame."""
 
     outcome: Outcome
     owed: int = 0
@@ -71,6 +71,8 @@ class Job:
     arrived_at: float
     calls: list[Call] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
+    settled: set[str] = field(default_factory=set)
+    """The nodes in `results` for which no replica owes a part."""
     events: list[Event] = field(default_factory=list)
     picture_times: list[float] = field(default_factory=list)
     feedback: Feedback | None = None
@@ -82,9 +84,6 @@ class Job:
     finished: bool = False
     readers: int = 0
     """Replicas that were given this frame and have neither answered nor been reaped."""
-
-    def settled(self, node: str) -> bool:
-        return node in self.results and not self.results[node].owed
 
     @property
     def degraded(self) -> bool:

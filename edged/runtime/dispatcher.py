@@ -165,7 +165,10 @@ class Dispatcher:
             self._settle(replica, work, _FAILED, now)
 
     def next_deadline(self) -> float | None:
-        return min((deadline for _, _, deadline in self._deadlines()), default=None)
+        for replica in self._expendable:
+            if replica.work or replica.queue:
+                return min((deadline for _, _, deadline in self._deadlines()), default=None)
+        return None
 
     def expire(self, now: float) -> None:
         """Let frames go on without overdue results. A deadline never frees a slot."""
@@ -212,6 +215,8 @@ class Dispatcher:
         job = work.job
         result = job.results[replica.node.name]
         result.owed -= 1
+        if not result.owed:
+            job.settled.add(replica.node.name)
         if reply.outcome is Outcome.FAILED:
             _fail(job, replica.node, now)
         elif reply.outcome is Outcome.DONE and result.outcome is not Outcome.FAILED:
@@ -235,10 +240,11 @@ class Dispatcher:
                     return
                 job.feedback = camera.lagged_feedback.popleft()
             for name, join in self._joins.items():
-                in_turn = earlier is None or name in earlier.results
-                if name not in job.results and in_turn and join.ready(job):
+                if name in job.results or (earlier and name not in earlier.results):
+                    continue
+                if join.producers <= job.settled:
                     self._start(job, join, now)
-            if earlier is None and all(job.settled(name) for name in self._joins):
+            if earlier is None and len(job.settled) == len(self._joins):
                 self._finish(job, now)
             else:
                 earlier = job
@@ -248,20 +254,23 @@ class Dispatcher:
         # What a node said before lives on in the tracks, so a skip is no better than that.
         degraded = node.name in job.camera.record.degraded_nodes
         result = job.results[node.name] = Result(Outcome.SKIPPED, marked_degraded=degraded)
-        if not (items := join.items(job)):
-            return
-        candidates = (
-            self._by_node[node.name]
-            if node.stage.spreads
-            else [self._replica_for(node, job.camera)]
-        )
-        able = [replica for replica in candidates if replica.up and not replica.overdue]
-        chosen = sorted(able, key=lambda replica: (replica.load, replica.timing.calls))[:items]
+        items = join.items(job)
+        chosen = self._least_loaded(node, job.camera)[:items] if items else []
+        result.owed = len(chosen)
         if not chosen:
-            _fail(job, node, now)
+            job.settled.add(node.name)
+            if items:
+                _fail(job, node, now)
         for part, replica in enumerate(chosen):
-            result.owed += 1
             replica.queue.append(Work(job, part, len(chosen), now, self._deadline(replica, now)))
+
+    def _least_loaded(self, node: GraphNode, camera: CameraQueue) -> list[Replica]:
+        """The replicas that can take this camera's frame."""
+        if not node.stage.spreads:
+            replica = self._replica_for(node, camera)
+            return [replica] if replica.able else []
+        able = (replica for replica in self._by_node[node.name] if replica.able)
+        return sorted(able, key=lambda replica: (replica.load, replica.timing.calls))
 
     def _deadline(self, replica: Replica, now: float) -> float | None:
         if replica not in self._expendable or replica.node.hard_stop:
@@ -295,7 +304,7 @@ class Join:
 
     def __init__(self, node: GraphNode, graph: StageGraph) -> None:
         self.node = node
-        self._producers = node.producers()
+        self.producers = node.producers()
         self._ancestors = _ancestors(node, graph)
         self._awaited = any(node.name in other.producers() for other in graph.nodes.values())
         self._ports = [
@@ -304,15 +313,12 @@ class Join:
             if producers
         ]
 
-    def ready(self, job: Job) -> bool:
-        return all(job.settled(producer) for producer in self._producers)
-
     def lets_rest(self, job: Job) -> bool:
         """Whether the node is spared this frame, as it asked. Not if another takes its result."""
         rest = job.camera.rests.get(self.node.name)
         if self._awaited or rest is None or job.ref.time >= rest.until or job.ref.last:
             return False
-        if any(job.results[name].outcome is not Outcome.SKIPPED for name in self._producers):
+        if any(job.results[name].outcome is not Outcome.SKIPPED for name in self.producers):
             return False
         job.rests[self.node.name], job.attention = rest, max(job.attention, rest.attention)
         return True
@@ -325,9 +331,11 @@ class Join:
         for _, need, producers in self._ports:
             if need is Need.OPTIONAL or need is Need.FEEDBACK:
                 continue
-            results = [job.results[producer] for producer in producers]
-            found = sum(result.items for result in results if result.outcome is Outcome.DONE)
-            failed = any(result.outcome is Outcome.FAILED for result in results)
+            found, failed = 0, False
+            for producer in producers:
+                result = job.results[producer]
+                found += result.items * (result.outcome is Outcome.DONE)
+                failed |= result.outcome is Outcome.FAILED
             if not found and not (need is Need.TRIGGER and failed):
                 return 0
             if need is Need.REQUIRED:

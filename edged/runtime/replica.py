@@ -78,8 +78,9 @@ class Replica:
         return len(self.queue) + (self.work is not None)
 
     @property
-    def overdue(self) -> bool:
-        return self.work is not None and self.work.abandoned
+    def able(self) -> bool:
+        """It is running, and not stuck on a frame that has gone on without it."""
+        return self.up and not (self.work and self.work.abandoned)
 
     def breakdown(self, camera: str) -> str | None:
         """Why the replica counts as broken, for every camera or for this one, if it does."""
@@ -104,7 +105,11 @@ class Replica:
 
         A camera earns no credit while idle, and ties go to the oldest, which keeps it in order.
         """
-        work = min(self.queue, key=lambda each: (not each.done_ahead, self._virtual_start(each)))
+        work = self.queue[0]
+        if len(self.queue) > 1:
+            work = min(
+                self.queue, key=lambda each: (not each.done_ahead, self._virtual_start(each))
+            )
         self.queue.remove(work)
         if not work.done_ahead:
             self._virtual_now = self._virtual_start(work)

@@ -43,12 +43,22 @@ class Ring:
         self.layout = layout
         mapping = mmap.mmap(descriptor, layout.total_bytes)
         self._slots = np.frombuffer(mapping, np.uint8).reshape(layout.slots, layout.slot_bytes)
+        self._read_only = list(
+            np.frombuffer(memoryview(mapping).toreadonly(), np.uint8).reshape(self._slots.shape)
+        )
+        self._pictures: dict[int, tuple[tuple[int, int], Picture]] = {}
 
     def slot(self, slot: int) -> Pixels:
         """The whole slot, read-only."""
-        view: Pixels = self._slots[slot]
-        view.flags.writeable = False
+        view: Pixels = self._read_only[slot]
         return view
+
+    def picture(self, slot: int, size: tuple[int, int]) -> Picture:
+        """The slot's picture, read-only."""
+        known = self._pictures.get(slot)
+        if known is None or known[0] != size:
+            known = self._pictures[slot] = size, Picture.over(self.slot(slot), *size)
+        return known[1]
 
     def blank_picture(self, slot: int, size: tuple[int, int]) -> Picture:
         """The slot's picture, for ingest to write."""

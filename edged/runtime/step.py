@@ -10,7 +10,7 @@ from typing import Any
 from edged.core.errors import describe_error
 from edged.core.events import Event, make_event
 from edged.core.frame import Frame
-from edged.core.picture import Picture, Pixels
+from edged.core.picture import Pixels
 from edged.core.stage import Stage
 from edged.runtime import codec
 from edged.runtime.messages import Outcome, Reply, Task
@@ -56,7 +56,7 @@ class Step:
             time=ref.time,
             wall_time=ref.wall_time,
             size=ref.size,
-            picture=Picture.over(slot, *ref.size) if ref.has_pixels else None,
+            picture=ring.picture(ref.slot, ref.size) if ref.has_pixels else None,
             last=ref.last,
             degraded=task.degraded,
             order=task.order,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -60,6 +61,7 @@ def declared_shape(video: VideoStream | VideoCodecContext) -> Fraction | None:
     return Fraction(ratio.numerator, ratio.denominator) if ratio else None
 
 
+@lru_cache(maxsize=4)  # each frame asks, and fractions are slow
 def pixel_shape(stored: tuple[int, int], declared: Fraction | None, aspect: Aspect) -> Fraction:
     """A pixel's width over its height, before any rotation."""
     stored_aspect = Fraction(*stored)

@@ -25,9 +25,9 @@ def areas(boxes: Floats) -> Floats:
 
 def intersections(a: Floats, b: Floats) -> Floats:
     """The area that each box of `a` (rows) shares with each box of `b` (columns)."""
-    width = np.minimum(a[:, 2, None], b[:, 2]) - np.maximum(a[:, 0, None], b[:, 0])
-    height = np.minimum(a[:, 3, None], b[:, 3]) - np.maximum(a[:, 1, None], b[:, 1])
-    shared: Floats = np.maximum(width, 0) * np.maximum(height, 0)
+    rows, columns = a.T[:, :, None], b.T[:, None]
+    sides = np.maximum(np.minimum(rows[2:], columns[2:]) - np.maximum(rows[:2], columns[:2]), 0)
+    shared: Floats = sides[0] * sides[1]
     return shared
 
 
