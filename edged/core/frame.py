@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -70,6 +70,8 @@ class Frame:
     """The earlier stages that failed on this frame, or worked in a degraded way."""
     order: ArmCommand | None = None
     """The last command to arm or disarm this camera, if any."""
+    passed: Sequence[float] = ()
+    """The times of the frames that the stage was spared since its last, through `rest`."""
     share: slice = field(default_factory=lambda: slice(None))
     """The items that this replica owes, for a stage that `spreads`."""
     spare_memory: Pixels = field(default_factory=lambda: np.empty(0, np.uint8))

@@ -60,6 +60,8 @@ class Rest(NamedTuple):
     until: float
     attention: Attention
     value: bytes | None
+    passed: list[float]
+    """The times of the frames that it has been spared since."""
 
 
 @dataclass(slots=True, eq=False)

@@ -144,7 +144,7 @@ class Dispatcher:
             if reply.memory is not None:
                 job.camera.record.remember(replica.node.name, *reply.memory)
         job.camera.rests[replica.node.name] = Rest(
-            job.ref.time + reply.rest, reply.attention, reply.value
+            job.ref.time + reply.rest, reply.attention, reply.value, []
         )
         job.picture_times += reply.picture_times
         job.events += reply.events
@@ -201,8 +201,9 @@ class Dispatcher:
         job, join = work.job, self._joins[node.name]
         feedback = job.camera.feedback if job.feedback is None else job.feedback
         inputs = join.inputs(job, feedback)
-        order = job.camera.record.order
-        return Task(job.ref, inputs, join.degraded(job), work.part, work.parts, order)
+        order, rest = job.camera.record.order, job.camera.rests.get(node.name)
+        passed = rest.passed if rest else []
+        return Task(job.ref, inputs, join.degraded(job), work.part, work.parts, order, passed)
 
     def _end_task(self, replica: Replica, work: Work, reply: Reply, now: float) -> None:
         replica.work = None
@@ -320,6 +321,7 @@ class Join:
             return False
         if any(job.results[name].outcome is not Outcome.SKIPPED for name in self.producers):
             return False
+        rest.passed.append(job.ref.time)
         job.rests[self.node.name], job.attention = rest, max(job.attention, rest.attention)
         return True
 

@@ -54,6 +54,7 @@ class Task(msgspec.Struct, array_like=True, tag=True):
     part: int = 0
     parts: int = 1
     order: ArmCommand | None = None
+    passed: list[float] = []
     waiting: list[Task] = []
     """Other cameras' next tasks, for a stage that has asked to look ahead."""
 

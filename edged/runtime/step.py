@@ -60,6 +60,7 @@ class Step:
             last=ref.last,
             degraded=task.degraded,
             order=task.order,
+            passed=task.passed,
             share=slice(task.part, None, task.parts),
             spare_memory=ring.area(ref.slot, self._name),
         )

@@ -103,6 +103,8 @@ class TrackStage(Stage):
     ) -> Tracks:
         state = self._cameras[frame.camera]
         turned_away = state.tracker.turned_away
+        for moment in frame.passed:
+            state.tracker.coast(moment)
         tracks = state.tracker.update(
             frame.time, frame.size, detections, frame.picture, opinions.items if opinions else ()
         )

@@ -34,7 +34,8 @@ MAX_CELLS = 320 * 180  # pixels of the small copy; in 1080p a person 30 px tall 
 MIN_SIDE = 8  # cells; OpenCV takes a smaller array for a number
 LIGHT_SAMPLES = 800  # cells that measure light and noise
 UPKEEP_SECONDS = 0.4  # how often the background and the thresholds learn...
-CALM_UPKEEP_SECONDS = 1.9  # ...and how often while no cell changes
+CALM_UPKEEP_SECONDS = 1.9  # ...and how often while no cell changes...
+CALM_SECONDS = 10.0  # ...in a scene that has had no blob for so long, and has little left to teach
 
 CONTRAST_SHARE = 0.25  # of the scene's standard deviation: the least change that counts...
 CONTRAST_RANGE = (5.0, 12.0)  # ...held between these grey levels
@@ -201,8 +202,7 @@ class MotionModel:
         self._gain_so_far = 1.0
         self._upheaval_since = math.inf
         self._threshold = self._cell_thresholds()
-        self.calm = False
-        """Nothing differed from the background in the last picture."""
+        self._calm_since = math.inf
 
     def update(self, time: float, small: Image, tracked: Boxes, filled: bool = False) -> Motion:
         """Take the next picture's `shrink`. What moves inside `tracked` is not learned away.
@@ -210,11 +210,12 @@ class MotionModel:
         `filled` says that something on the move takes up much of the picture.
         """
         background = self._background
+        calm = time - self._calm_since > CALM_SECONDS
         recent = time - self._upkeep_time < CALM_UPKEEP_SECONDS
-        if self.calm and recent and not background.is_stirred(small, self._threshold):
+        if calm and recent and not background.is_stirred(small, self._threshold):
             background.previous = small.copy()
             return _NO_MOTION
-        self.calm = False
+        calm_since, self._calm_since = min(self._calm_since, time), math.inf
         move, light = background.align(small)
         noise: Image = np.array([NOISE_FACTOR * light.noise])
         threshold = cv2.max(self._threshold, noise)
@@ -249,7 +250,8 @@ class MotionModel:
             background.learn(seconds, small, blobs, untracked)
             self._threshold, self._upkeep_time = self._cell_thresholds(), time
         background.previous, self._foreground = small.copy(), foreground
-        self.calm = not (blobs.rectangles or self.pan.moving or light.changed)
+        if not (blobs.rectangles or self.pan.moving):
+            self._calm_since = calm_since
         return Motion(boxes, moving, self._is_relit(light), shaded)
 
     def _in_pixels(self, move: Move) -> Move:

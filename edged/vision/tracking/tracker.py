@@ -89,24 +89,25 @@ class Tracker:
         opinions: Sequence[Opinion] = (),
     ) -> Tracks:
         """Take in one frame. `detections` is None if nobody looked, which is not an empty scene."""
-        time = float(time)
-        elapsed = self._advance(time)
-        table = self._table
-        table.resize(size)
-        if detections is not None:
+        self._table.resize(size)
+        if detections is None:
+            self.coast(time)
+        else:
+            elapsed = self._advance(float(time))
             self._camera = detections.camera
-            table.follow(self._camera)
+            self._table.follow(self._camera)
             self._predict(elapsed)
             self._observe(detections, picture, opinions, elapsed)
-        elif not all(track.resting for track in table.tracks):
+            self._end_tracks()
+        return Tracks(self._time, size, self._tracks(), self._camera.state, self._camera.sway)
+
+    def coast(self, time: float) -> None:
+        """Take in a frame at which nobody looked."""
+        elapsed, table = self._advance(float(time)), self._table
+        if not all(track.resting for track in table.tracks):
             self._predict(elapsed)
             table.remove(self._miss(set(), as_boxes([]), elapsed))
-        over = {row: track for row, track in enumerate(table.tracks) if track.over(time)}
-        for track in over.values():
-            if track.unnamed and track.id is None:
-                table.clutter.note(time, track.box, size)
-        table.remove(over)
-        return Tracks(time, size, self._tracks(), self._camera.state, self._camera.sway)
+        self._end_tracks()
 
     def mask(self, masks: Polygons) -> list[int]:
         """Take the camera's masks. Returns the keys of the tracks in them, which end."""
@@ -159,6 +160,14 @@ class Tracker:
         gallery.looks = looks.reshape(count, appearance.PARTS, appearance.BINS).copy()
         tracker._perspective, tracker._learned_at = saved.perspective, saved.learned_at
         return tracker
+
+    def _end_tracks(self) -> None:
+        table = self._table
+        over = {row: track for row, track in enumerate(table.tracks) if track.over(self._time)}
+        for track in over.values():
+            if track.unnamed and track.id is None:
+                table.clutter.note(self._time, track.box, table.size)
+        table.remove(over)
 
     def _advance(self, time: float) -> float:
         """The seconds by which to move the tracks on."""
