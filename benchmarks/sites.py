@@ -72,6 +72,12 @@ def run(name: str, variant: str, folder: Path) -> Any:
     return tool("sites").mark(alarms, case.get("due", []))
 
 
+def summary(rows: list[Any]) -> str:
+    total = tool("sites").Marks(*map(sum, zip(*rows, strict=True)))
+    clean = sum(not (row.missed or row.false) for row in rows)
+    return f"{clean} of {len(rows)} cases clean; {total}; F1 {total.f1:.3f}"
+
+
 @click.command(help=__doc__)
 @click.argument("names", metavar="[CASE]...", nargs=-1)
 @click.option("--variant", "variants", multiple=True, type=click.Choice(list(VARIANTS)))
@@ -82,9 +88,7 @@ def main(names: tuple[str, ...], variants: tuple[str, ...]) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 rows.append(run(name, variant, Path(folder)))
             click.echo(f"{variant:10}{name:16}{rows[-1]}")
-        total = tool("sites").Marks(*map(sum, zip(*rows, strict=True)))
-        clean = sum(not (row.missed or row.false) for row in rows)
-        click.echo(f"{variant}: {clean} of {len(rows)} cases clean; {total}; F1 {total.f1:.3f}\n")
+        click.echo(f"{variant}: {summary(rows)}\n")
 
 
 if __name__ == "__main__":

@@ -19,9 +19,11 @@ from harness.needs import ROOT
 MEASUREMENTS: dict[str, Callable[[Effort], Finding]] = {
     "live": live.live,
     "pets": replays.pets,
+    "sites": replays.hard_views,
     "one-by-one": replays.one_by_one,
     "still": footprint.still,
     "capacity": capacity.pets_capacity,
+    "processes": capacity.single_processes,
     "latency": latency.latency,
     "memory": footprint.memory,
     "h265": capacity.h265_capacity,
@@ -45,7 +47,7 @@ PAGE = ROOT / "docs/performance.md"
 @click.option("--against", metavar="COMMIT", help="Measure this commit too, where that tells much.")
 @click.option("--publish", is_flag=True, help="Also put the table and plot in docs/performance.md.")
 def main(only: tuple[str, ...], quick: bool, out: Path, against: str | None, publish: bool) -> None:
-    """Measure edged's CPU, memory and delay beside simple baselines, in about twelve minutes."""
+    """Measure edged's CPU, memory and delay beside simple baselines, in about twenty minutes."""
     if publish and (only or quick):
         raise click.UsageError("only a full run can be published")
     out.mkdir(parents=True, exist_ok=True)

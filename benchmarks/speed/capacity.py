@@ -8,19 +8,35 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from benchmarks.speed import clips
 from benchmarks.speed.decode_only import DecodeOnly
 from benchmarks.speed.findings import Effort, Finding, Row
 from benchmarks.speed.meter import cpu_seconds
-from benchmarks.speed.site import MAX_LOST, SLOW_FPS, open_site, pets_camera, watch
+from benchmarks.speed.recorded import record
+from benchmarks.speed.site import (
+    MAX_LOST,
+    SLOW_FPS,
+    Stopwatch,
+    open_site,
+    pets_camera,
+    warm_up,
+    watch,
+)
+from edged.config.schema import Config
+from edged.daemon.wiring import default_graph
 from harness.daemon import eventually
 
 CORES = len(os.sched_getaffinity(0))
 MAX_TRIALS = 4
 USABLE_LOAD = 0.95  # frames come in bursts, so some are lost before the cores are quite full
 PROMISED = 8
+GAIN = 1.6
+BUSY = 12  # cameras; enough to keep the caches as warm as they would be at the limit
 
 
 @dataclass(frozen=True)
@@ -73,7 +89,35 @@ def pets_capacity(effort: Effort) -> Finding:
         ),
         Row("The most such cameras that it holds", f"**{describe(trials)}**"),
     ]
+    if effort.earlier:
+        attempt = partial(attempt, source=effort.earlier)
+        earlier = search(attempt, max(_bounds(trials)[0] - 1, 1), effort.rounds(MAX_TRIALS))
+        met = _bounds(trials)[0] >= GAIN * _bounds(earlier)[0]
+        rows.append(effort.earlier_row(describe(earlier), f"{GAIN} times as many now", met))
     return Finding(rows, {"trials": trials})
+
+
+def single_processes(effort: Effort) -> Finding:
+    """Where a board with an NPU and many cores ends: one core each, at the cost measured here."""
+    video = clips.PETS.encoded()
+    camera = {**pets_camera(), "source": video, "loop": True}
+    detect = {
+        "stage": "benchmarks.speed.recorded:Recorded",
+        "inputs": {"activity": "gate", "tracks": "track"},
+        "options": {"path": record(video)},
+    }
+    graph = {**msgspec.to_builtins(default_graph(Config())), "detect": detect}
+    with open_site([]) as site, site.daemon(*[camera] * BUSY, graph=graph) as daemon:
+        warm_up(daemon)
+        stopwatch = Stopwatch(site, daemon, camera["fps"])
+        time.sleep(effort.seconds(40))
+        usage = stopwatch.stop()
+    served = {name: int(BUSY / usage.cores[name]) for name in ("gate", "track", "supervisor")}
+    row = Row(
+        "With recorded detections, the busy cameras that one core serves",
+        ", ".join(f"{name} **{count}**" for name, count in served.items()) + usage.caveat,
+    )
+    return Finding([row], {"cameras": served, "usage": usage})
 
 
 def h265_capacity(effort: Effort) -> Finding:
@@ -96,8 +140,10 @@ def _bounds(trials: list[Trial]) -> tuple[int, int | None]:
     )
 
 
-def _try_daemon(clip: clips.Clip, camera: dict[str, Any], seconds: float, count: int) -> Trial:
-    usage = watch([clip] * count, camera, seconds)
+def _try_daemon(
+    clip: clips.Clip, camera: dict[str, Any], seconds: float, count: int, source: Path | None = None
+) -> Trial:
+    usage = watch([clip] * count, camera, seconds, source=source)
     load = max((usage.total_cores + usage.server_cores) / CORES, *usage.cores.values())
     return Trial(count, usage.frames_lost, load, usage)
 

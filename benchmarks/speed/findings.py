@@ -21,6 +21,10 @@ class Effort:
     def rounds(self, full: int) -> int:
         return 1 if self.quick else full
 
+    def earlier_row(self, result: str, target: str = "", met: bool | None = None) -> Row:
+        assert self.earlier
+        return Row(f"The same for {self.earlier.name}", result, target, met)
+
 
 @dataclass(frozen=True)
 class Row:

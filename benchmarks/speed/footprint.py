@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import statistics
 import time
+from functools import partial
 
 from benchmarks.speed import clips
 from benchmarks.speed.decode_only import DecodeOnly
@@ -15,6 +16,7 @@ from harness.daemon import Daemon
 
 SETTLE_S = 15.0  # for parked cars to come to rest, and the decoder to fall asleep
 FEW, MANY = 4, 40
+MAX_PSS_MB = 384
 
 
 def still(effort: Effort) -> Finding:
@@ -51,7 +53,8 @@ def still(effort: Effort) -> Finding:
 
 
 def memory(effort: Effort) -> Finding:
-    usage = watch([clips.TRAFFIC_H264] * FEW, {"fps": SLOW_FPS}, effort.seconds(24))
+    traffic = partial(watch, [clips.TRAFFIC_H264] * FEW, {"fps": SLOW_FPS}, effort.seconds(24))
+    usage = traffic()
     detections, classifications = (usage.calls.get(kind, 0) for kind in ("detect", "classify"))
     if not (detections and classifications):
         raise InvalidRunError(f"both models must be in use, but the calls were {usage.calls}")
@@ -60,18 +63,20 @@ def memory(effort: Effort) -> Finding:
         "Summed PSS, four 1080p cameras of traffic analysed at 5 fps",
         f"**{pss:.0f} MB**, with {detections / usage.seconds:.0f} calls a second to the detector "
         f"and {classifications / usage.seconds:.0f} to the classifier{usage.caveat}",
-        "at most 512 MB",
-        pss <= 512,
+        f"at most {MAX_PSS_MB} MB",
+        pss <= MAX_PSS_MB,
     )
-    return Finding([row], {"pss_mb": pss, "usage": usage})
+    rows = [row]
+    if effort.earlier:
+        earlier = traffic(source=effort.earlier)
+        rows.append(effort.earlier_row(f"{earlier.memory.pss:.0f} MB"))
+    return Finding(rows, {"pss_mb": pss, "usage": usage})
 
 
 def scaling(effort: Effort) -> Finding:
     camera = {"fps": SLOW_FPS, "max_size": "640x360"}
-    few, many = (
-        watch([clips.STILL_SMALL] * count, camera, effort.seconds(20), warm_up_s=SETTLE_S)
-        for count in (FEW, MANY)
-    )
+    run = partial(watch, camera=camera, seconds=effort.seconds(20), warm_up_s=SETTLE_S)
+    few, many = (run([clips.STILL_SMALL] * count) for count in (FEW, MANY))
     cpu_growth, memory_growth = many.total_cores / few.total_cores, many.memory.pss / few.memory.pss
     row = Row(
         f"From {FEW} still 640x360 cameras at 5 fps to {MANY}",
@@ -81,7 +86,12 @@ def scaling(effort: Effort) -> Finding:
         f"at most {MANY // FEW} times",
         max(cpu_growth, memory_growth) <= MANY / FEW,
     )
-    return Finding([row], {"few": few, "many": many})
+    rows = [row]
+    if effort.earlier:
+        before = run([clips.STILL_SMALL] * MANY, source=effort.earlier).total_cores
+        result = f"{before:.0%} of a core for {MANY}"
+        rows.append(effort.earlier_row(result, "half of that now", many.total_cores <= before / 2))
+    return Finding(rows, {"few": few, "many": many})
 
 
 def start(effort: Effort) -> Finding:

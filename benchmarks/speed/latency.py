@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,35 +15,51 @@ from benchmarks.speed.site import Stopwatch, open_site, pets_camera, warm_up
 from harness.broker import Subscriber
 
 CAMERAS = 4
-MEDIAN_LIMIT_MS = 50
-TAIL_LIMIT_MS = 150
+LIMITS_MS = 50, 150  # the median, and the 99th percentile
+LIMITS_TOGETHER_MS = 30, 80
 
 
 def latency(effort: Effort) -> Finding:
-    alone = _measure(effort.seconds(50), rain=False)
-    beside_rain = _measure(effort.seconds(50), rain=True)
-    measures = {
-        "Frame arrival to alarm at a subscriber, four live PETS cameras": alone,
-        "The same four, beside a fifth that is full of rain": beside_rain,
+    seconds = effort.seconds(50)
+    alone = "Frame arrival to alarm at a subscriber, four live PETS cameras"
+    runs = {
+        alone: (_measure(seconds), LIMITS_MS),
+        "The same four, beside a fifth that is full of rain": (
+            _measure(seconds, rain=True),
+            LIMITS_MS,
+        ),
+        "The same four, with frames that arrive together": (
+            _measure(seconds, together=True),
+            LIMITS_TOGETHER_MS,
+        ),
     }
     rows = [
         Row(
             measure,
             f"median **{found['median_ms']:.0f} ms**, 99th percentile "
             f"**{found['p99_ms']:.0f} ms**, of {found['alarms']} alarms{found['usage'].caveat}",
-            f"{MEDIAN_LIMIT_MS} ms and {TAIL_LIMIT_MS} ms",
-            found["median_ms"] <= MEDIAN_LIMIT_MS and found["p99_ms"] <= TAIL_LIMIT_MS,
+            f"{median} ms and {tail} ms",
+            found["median_ms"] <= median and found["p99_ms"] <= tail,
         )
-        for measure, found in measures.items()
+        for measure, (found, (median, tail)) in runs.items()
     ]
-    return Finding(rows, {"alone": alone, "beside_rain": beside_rain})
+    if effort.earlier:
+        found = _measure(seconds, together=True, source=effort.earlier)
+        result = "median {median_ms:.0f} ms, 99th percentile {p99_ms:.0f} ms".format(**found)
+        rows.append(effort.earlier_row(result))
+    return Finding(rows, {measure: found for measure, (found, _) in runs.items()})
 
 
-def _measure(seconds: float, *, rain: bool) -> dict[str, Any]:
+def _measure(
+    seconds: float, *, rain: bool = False, together: bool = False, source: Path | None = None
+) -> dict[str, Any]:
     camera = pets_camera()
     played = [clips.PETS] * CAMERAS + [clips.RAIN] * rain
     topics = [f"edged/+/camera{number}/event" for number in range(CAMERAS)]
-    with open_site(played) as site, site.daemon(*[camera] * len(played)) as daemon:
+    with (
+        open_site(played, together=together) as site,
+        site.daemon(*[camera] * len(played), source=source) as daemon,
+    ):
         warm_up(daemon)
         with Subscriber(site.broker, "edged/+/+/event") as subscriber:
             stopwatch = Stopwatch(site, daemon, camera["fps"])

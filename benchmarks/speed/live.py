@@ -41,9 +41,7 @@ def live(effort: Effort) -> Finding:
     figures = {"plain loop": plain, "edged": total, "decode only": decode_only}
     if effort.earlier:
         earlier = sum(_measure(seconds, effort.earlier)[0].ms_per_frame.values())
-        rows.append(
-            Row(f"The same for {effort.earlier.name}", f"{earlier / plain:.2f}: {earlier:.1f} ms")
-        )
+        rows.append(effort.earlier_row(f"{earlier / plain:.2f}: {earlier:.1f} ms"))
     return Finding(rows, {"cpu_ms_per_frame": figures, "usage": usage})
 
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 OURS, THEIRS, INK = "#0b7285", "#ced4da", "#343a40"
 PANELS = (
+    ("live", "cpu_ms_per_frame", "Four live, busy cameras", "CPU ms per frame", "{:.1f}"),
     ("pets", "cpu_ms_per_frame", "PETS replay", "CPU ms per frame", "{:.1f}"),
-    ("one-by-one", "cpu_ms_per_frame", "One person at a time", "CPU ms per frame", "{:.1f}"),
     ("still", "percent_of_core", "A still 1080p camera", "share of a core", "{:.1f}%"),
 )
 LONGEST_BAR = 1.5  # times the second longest; a longer one is cut short, or it would hide the rest

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from benchmarks import sites
 from benchmarks.scoring import scene_camera, score_replay
 from benchmarks.speed.baselines import Baselines
 from benchmarks.speed.clips import first_frame_of
@@ -27,8 +28,16 @@ def pets(effort: Effort) -> Finding:
         figures = _compare("pets", Path(folder), effort.rounds(3))
         scores = score_replay("pets", Path(folder, EVENTS), Path(folder))
     text = "HOTA {hota}, IDF1 {idf1}, line F1 {line_f1}, loiter F1 {loiter_f1}".format(**scores)
-    row = _row("PETS replay, CPU per frame", figures, text, limit=0.45)
+    row = _row("PETS replay, CPU per frame", figures, text, limit=0.4)
     return Finding([row], {**figures, "scores": scores})
+
+
+def hard_views(_: Effort) -> Finding:
+    """No time is measured: it shows what the speed has cost."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [sites.run(name, "plain", Path(folder)) for name in sites.cases()]
+    summary = sites.summary(rows)
+    return Finding([Row("Accuracy on the [hard views](#hard-views)", summary)], {"sites": summary})
 
 
 def one_by_one(effort: Effort) -> Finding:

@@ -42,7 +42,9 @@ class Site:
         self.broker = broker
         self._folder = folder
 
-    def daemon(self, *settings: dict[str, Any], source: Path | None = None) -> Daemon:
+    def daemon(
+        self, *settings: dict[str, Any], source: Path | None = None, **others: Any
+    ) -> Daemon:
         """With the default config, but for these settings of the first so many cameras."""
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         config = {
@@ -50,9 +52,10 @@ class Site:
             "model_dir": data("models"),
             "mqtt": {"host": "127.0.0.1", "port": self.broker.port},
             "cameras": {
-                f"camera{number}": {"source": self.urls[number], **camera}
+                f"camera{number}": {"source": camera.get("source") or self.urls[number], **camera}
                 for number, camera in enumerate(settings)
             },
+            **others,
         }
         return Daemon(folder, config, program=source and [sys.executable, "-c", RUN_FROM, source])
 
