@@ -13,6 +13,7 @@ from edged.drawing.annotation import ALARM, draw_rule
 from edged.drawing.pen import INK, PAPER, Pen, corners_of
 from edged.drawing.wording import headline, subject
 from edged.evidence.caption import with_event
+from edged.outputs.pictures import MAX_JPEG_BYTES
 from edged.vision.masks import Polygons, private_pixels
 from edged.vision.tracks import Box, Still
 
@@ -20,6 +21,8 @@ SIDES = (704, 1280)
 """The least and the most pixels of the longer side."""
 PHONE_WIDTH = 480  # units across the picture, so that its text is a phone's usual size
 QUALITY = 80
+SHARES = {70: 0.82, 60: 0.7, 50: 0.62}
+"""By quality: a busy picture's size, as a share of that at QUALITY."""
 SMALL_OBJECT = 0.22
 """Of the picture's shorter side. Below this, a close-up is added."""
 CLOSE_UP = 0.4  # of the same
@@ -59,7 +62,17 @@ def draw_alarm(
                 pen.tag(who, (box[0] - pen.unit / 2, foot), ALARM, PAPER)
         rows = (round(band), height) if at_top else (0, height - round(band))
         _draw_close_up(pen, picture, box, unmarked, rows, camera.privacy if camera else [])
-    jpeg = cv2.imencode(".jpg", pen.image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1]
+    jpeg = _encoded(pen.image, QUALITY, event)
+    if len(jpeg) > MAX_JPEG_BYTES:  # or the publisher would decode and shrink it, at far more cost
+        fitting = (
+            quality for quality, share in SHARES.items() if share * len(jpeg) < MAX_JPEG_BYTES
+        )
+        jpeg = _encoded(pen.image, next(fitting, min(SHARES)), event)
+    return jpeg
+
+
+def _encoded(image: Pixels, quality: int, event: Event) -> bytes:
+    jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
     return with_event(jpeg.tobytes(), event)
 
 

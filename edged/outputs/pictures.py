@@ -13,6 +13,8 @@ from edged.outputs.thread import WatchedThread
 
 log = logging.getLogger(__name__)
 
+MAX_JPEG_BYTES = 128_000
+"""Hosted brokers, such as AWS IoT, take no more, and do not all say so."""
 MAX_PICTURE_BYTES = 2_000_000
 MAX_WAITING_BYTES = 4_000_000
 MAX_WAITING = 64

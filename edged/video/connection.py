@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import http.client
 import ipaddress
 import os
 import re
@@ -168,6 +167,8 @@ def _forced_format(source: str) -> str | None:
 
 def _require_known_digest(camera: Camera, url: str) -> None:
     """FFmpeg answers only the last challenge, and sends no login if it lacks that algorithm."""
+    import http.client  # which weighs a megabyte
+
     parts = urlsplit(url)
     if parts.scheme == "rtsp":
         request, port = f"DESCRIBE {url} RTSP/1.0\r\nCSeq: 1", parts.port or 554

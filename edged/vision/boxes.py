@@ -37,6 +37,13 @@ def iou(a: Floats, b: Floats) -> Floats:
     return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, _TINY_AREA)
 
 
+def paired_iou(a: Floats, b: Floats) -> Floats:
+    """The same, of each box of `a` with the box in the same row of `b`."""
+    sides = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0)
+    shared = sides[:, 0] * sides[:, 1]
+    return shared / np.maximum(areas(a) + areas(b) - shared, _TINY_AREA)
+
+
 def coverage(a: Floats, b: Floats) -> Floats:
     """The share of each box of `a` (rows) that lies inside each box of `b` (columns)."""
     return intersections(a, b) / np.maximum(areas(a), _TINY_AREA)[:, None]

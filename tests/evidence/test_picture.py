@@ -96,5 +96,5 @@ FIELDS = st.sampled_from(["type", "rule", "label", "box", "attributes", "seconds
 def test_any_event_on_any_frame_gives_a_picture(size, box, fields):
     event = make_event("line", "box", "yard", 0, rule="gate", box=box) | fields
     jpeg, drawn = draw(np.zeros((size[1], size[0], 3), np.uint8), event)
-    assert 800 <= max(drawn.shape) <= 1280
+    assert 704 <= max(drawn.shape) <= 1280
     assert event_in(jpeg) == event

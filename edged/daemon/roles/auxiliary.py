@@ -19,6 +19,7 @@ from edged.vision.tracks import Still, Tracks
 
 TRAIL_FRAMES = 50
 TRAIL_S = 5.0
+_TRACKS = msgspec.msgpack.Decoder(Tracks)
 # It may wait for a slow disk or a busy board, since nothing waits for it.
 POLICY = Policy("soft_skip", restart=True, frame_timeout=30.0, start_timeout=120.0)
 
@@ -57,13 +58,14 @@ class Stills:
 
     def _trails(self, camera: str, now: Tracks) -> dict[int, list[tuple[float, float]]]:
         trails: dict[int, list[tuple[float, float]]] = {track.key: [] for track in now.items}
-        for encoded in self._recent.get(camera, ()):
-            then = msgspec.msgpack.decode(encoded, type=Tracks)
-            if then.size == now.size and 0 <= now.time - then.time <= TRAIL_S:
-                for track in then.items:
-                    if track.key in trails and not track.lost:
-                        left, _, right, bottom = track.box
-                        trails[track.key].append(((left + right) / 2, bottom))
+        for encoded in reversed(self._recent.get(camera, ())):
+            then = _TRACKS.decode(encoded)
+            if then.size != now.size or not 0 <= now.time - then.time <= TRAIL_S:
+                break
+            for track in then.items:
+                if track.key in trails and not track.lost:
+                    left, _, right, bottom = track.box
+                    trails[track.key].insert(0, ((left + right) / 2, bottom))
         return trails
 
 

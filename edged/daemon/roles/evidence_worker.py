@@ -28,7 +28,7 @@ from edged.evidence.picture import draw_alarm
 from edged.video.packet_ring import PacketRing
 
 NICENESS = 5  # under load, alarms come before their pictures
-KEPT_HEAP_BYTES = 16 << 20
+KEPT_HEAP_BYTES = 12 << 20
 BUSY_UPKEEP_S, IDLE_UPKEEP_S = 0.5, 5.0
 
 

@@ -13,14 +13,13 @@ from edged.outputs.mqtt.connection import PACKET_OVERHEAD, Connection
 from edged.outputs.mqtt.link import BrokerLink, ShortConnection
 from edged.outputs.mqtt.session import Message
 from edged.outputs.mqtt.topics import Topics
+from edged.outputs.pictures import MAX_JPEG_BYTES
 
 log = logging.getLogger(__name__)
 
 HOLD = 0.2
 """Seconds that a picture stays its camera's latest, for an automation to save it."""
 CLASHES_TO_SHARE = 2
-MAX_JPEG_BYTES = 128_000
-"""Hosted brokers, such as AWS IoT, take no more, and do not all say so."""
 
 QUALITY = 70
 SMALLEST_SIDE = 32

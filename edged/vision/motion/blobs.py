@@ -121,13 +121,13 @@ def moving_objects(blobs: Boxes, size: tuple[int, int]) -> Detections:
 
 def join_parts(blobs: Boxes) -> Boxes:
     """An object falls apart where it is as bright as the ground. Put it together again."""
-    rest = blobs[np.argsort(-areas(blobs), kind="stable")]
-    objects = []
-    while len(rest):
-        whole, rest = rest[0], rest[1:]
-        reach = PART_REACH * (whole[2:] - whole[:2])
-        near = as_boxes([*(whole[:2] - reach), *(whole[2:] + reach)])
-        is_part = coverage(rest, near)[:, 0] >= PART_COVERAGE
-        parts, rest = np.vstack([whole, rest[is_part]]), rest[~is_part]
-        objects.append([*parts[:, :2].min(axis=0), *parts[:, 2:].max(axis=0)])
-    return as_boxes(objects)
+    blobs = blobs[np.argsort(-areas(blobs), kind="stable")]
+    reach = PART_REACH * (blobs[:, 2:] - blobs[:, :2])
+    near = coverage(blobs, blobs + np.hstack([-reach, reach])) >= PART_COVERAGE
+    boxes = blobs.tolist()
+    whole_of: dict[int, int] = {}
+    for whole, part in np.argwhere(np.triu(near.T, 1)).tolist():
+        if whole not in whole_of and whole_of.setdefault(part, whole) == whole:
+            first, second = boxes[whole], boxes[part]
+            boxes[whole] = [*map(min, first[:2], second[:2]), *map(max, first[2:], second[2:])]
+    return as_boxes([box for index, box in enumerate(boxes) if index not in whole_of])

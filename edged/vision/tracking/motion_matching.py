@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edged.vision.boxes import Floats, areas, as_boxes, coverage, intersections, iou
+from edged.vision.boxes import Floats, areas, as_boxes, coverage, intersections, iou, paired_iou
 from edged.vision.motion.blobs import join_parts
 from edged.vision.results import Activity
 from edged.vision.tracking.kalman import BoxFilters
@@ -134,7 +134,7 @@ class MotionEvidence:
         apart = (blobs[:, :2] + blobs[:, 2:] - box[:2] - box[2:]) / 2
         distance = np.hypot(*apart.T)[:, None]
         moved = box + np.tile(apart * np.minimum(reach / np.maximum(distance, 1), 1), 2)
-        fits = iou(np.clip(moved, 0, self._size * 2), blobs).diagonal()
+        fits = paired_iou(np.minimum(np.maximum(moved, 0), self._size * 2), blobs)
         if fits.max() < WHOLE:
             return None
         best = int((fits + iou(box[None], blobs)[0] - (fits < WHOLE) * 2).argmax())
