@@ -24,6 +24,7 @@ MEASUREMENTS: dict[str, Callable[[Effort], Finding]] = {
     "still": footprint.still,
     "capacity": capacity.pets_capacity,
     "processes": capacity.single_processes,
+    "canvas": capacity.shared_canvas,
     "latency": latency.latency,
     "memory": footprint.memory,
     "h265": capacity.h265_capacity,

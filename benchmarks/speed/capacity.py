@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from benchmarks.speed.site import (
 from edged.config.schema import Config
 from edged.daemon.wiring import default_graph
 from harness.daemon import eventually
+from harness.needs import data
 
 CORES = len(os.sched_getaffinity(0))
 MAX_TRIALS = 4
@@ -118,6 +120,41 @@ def single_processes(effort: Effort) -> Finding:
         ", ".join(f"{name} **{count}**" for name, count in served.items()) + usage.caveat,
     )
     return Finding([row], {"cameras": served, "usage": usage})
+
+
+def shared_canvas(effort: Effort) -> Finding:
+    """Without sharing, each shared look would have been a call."""
+    played = [clips.PETS] * 2 + [clips.VISITORS] * 6
+    detector = {"model": data("models/yolox_nano.tflite")}
+
+    def measure(*, together: bool, source: Path | None = None) -> tuple[str, float]:
+        with (
+            open_site(played, together=together) as site,
+            site.daemon(*[{"fps": 10}] * len(played), source=source, detector=detector) as daemon,
+        ):
+            warm_up(daemon)
+            stopwatch, delays = Stopwatch(site, daemon, 10), []
+            for _ in range(round(effort.seconds(24))):
+                time.sleep(1)
+                delays += [each["delay_ms"] for each in daemon.wait_for(bool)["cameras"].values()]
+            usage, counts = stopwatch.stop(), daemon.worker("detect")["counts"]
+        calls, shared = counts.get("looks", 1), counts.get("shared_looks", 0)
+        delay = f"a frame takes {statistics.mean(delays):.0f} ms{usage.caveat}"
+        return delay, calls / (calls + shared)
+
+    rows, shares = [], {}
+    for together, measured in (
+        (False, "Two busy and six quiet cameras on `tflite`: calls for each look"),
+        (True, "The same, with frames that arrive together"),
+    ):
+        delay, shares[measured] = measure(together=together)
+        share = shares[measured]
+        rows.append(Row(measured, f"**{share:.2f}**; {delay}", "at most 0.5", share <= 0.5))
+        if effort.earlier:
+            rows.append(
+                effort.earlier_row(f"1; {measure(together=together, source=effort.earlier)[0]}")
+            )
+    return Finding(rows, shares)
 
 
 def h265_capacity(effort: Effort) -> Finding:

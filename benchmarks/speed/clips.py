@@ -54,6 +54,7 @@ class Clip:
 
 
 PETS = Clip("pets", _PETS, "null", 10, 79.5, 1000)
+VISITORS = Clip("visitors", "data/clips/one-by-one.mp4", "null", 10, 139, 500)
 RAIN = Clip("rain", _PETS, f"{_EMPTY_SCENE},{_HELD},{_RAIN}", 10, 10, 2000)
 STILL_SMALL = Clip(
     "still-small", _PETS, f"{_EMPTY_SCENE},scale=640:360,{_HELD},{_SENSOR_NOISE}", 5, 20, 250

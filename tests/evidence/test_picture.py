@@ -52,6 +52,15 @@ def test_it_shows_the_rule_the_box_the_trail_and_a_close_up():
     assert event_in(jpeg) == event
 
 
+def test_a_busy_picture_keeps_its_size_and_fits_a_hosted_broker():
+    image = cv2.resize(
+        np.random.default_rng(0).integers(0, 255, (54, 96, 3), np.uint8), (1280, 720)
+    )
+    assert len(cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 80))[1]) > 128_000
+    jpeg, drawn = draw(image, event := make_event("line", "box", "yard", 0))
+    assert (len(jpeg) <= 128_000, drawn.shape, event_in(jpeg)) == (True, image.shape, event)
+
+
 def test_the_label_of_an_object_at_the_top_does_not_hide_it():
     image = np.full((450, 800, 3), 128, np.uint8)
     image[:27, 200:240] = GREEN

@@ -6,9 +6,15 @@ import pytest
 
 from edged.core.frame import Attention
 from edged.core.graph import GraphNode, StageGraph
+from edged.core.stage import Need, Port
 from edged.runtime.dispatcher import DEADLINE_S, Dispatcher
 from edged.runtime.messages import FrameRef, Outcome, Reply
 from harness.toy_stages import Announce, Collect, Count, Expendable
+
+
+class Rester(Announce):
+    inputs = {"numbers": Port(Count.output, Need.OPTIONAL)}
+    output = Count.output
 
 
 def started(nodes, priorities, **callbacks):
@@ -68,6 +74,26 @@ def test_a_quiet_camera_goes_ahead_of_a_backlog():
     dispatcher.complete(replica, Reply(Outcome.DONE, 0.05), 0.05)
     ((_, task),) = dispatcher.assign(0.05)
     assert task.ref.camera == "door"
+
+
+@pytest.mark.parametrize(("reader", "calls"), [(False, [0, 2, 5, 6]), (True, list(range(7)))])
+def test_a_stage_rests_until_its_time_or_an_input_but_not_if_another_reads_it(reader, calls):
+    nodes = [GraphNode("detect", Count), GraphNode("track", Rester, {"numbers": ("detect",)})]
+    nodes += [GraphNode("mine", Announce, {"numbers": ("track",)})] * reader
+    dispatcher, seen = started(nodes, {"a": 1}), {}
+    for now in range(7):
+        offer(dispatcher, "a", now)
+        while tasks := list(dispatcher.assign(now)):
+            for replica, task in tasks:
+                reply = Reply(Outcome.SKIPPED if now not in (2, 6) else Outcome.DONE, 0, b"", 1)
+                if replica.name == "track":
+                    seen[now] = task.passed
+                    reply = Reply(Outcome.DONE, 0, b"", 1, attention=Attention.URGENT, rest=2.5)
+                dispatcher.complete(replica, reply, now)
+        assert dispatcher.idle
+        assert dispatcher.cameras["a"].attention is Attention.URGENT
+    assert list(seen) == calls
+    assert seen[5] == ([] if reader else [3, 4])
 
 
 def test_a_stage_that_looks_ahead_is_shown_who_waits_and_what_it_has_done_goes_next():

@@ -48,6 +48,15 @@ def test_a_creeping_intruder_is_noticed():
     assert len(open_frames(activities(gate_of(), images))) > 5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("height", [30, 96])
+def test_after_a_long_calm_the_first_step_opens_the_gate(height):
+    gate = gate_of(gate={"check_interval": 100})
+    assert open_frames(activities(gate, footage.still(street(), 15.5))) == [0]
+    walker = (with_person(street(), x, height=height) for x in (660, 652))
+    assert open_frames(activities(gate, footage.noisy(walker, 2), start=15.5)) == [0, 1]
+
+
 def test_a_swaying_camera_keeps_the_gate_closed():
     offsets = np.round(10 + 8 * np.sin(np.arange(40) / 3)).astype(int)
     images = (street()[offset // 2 :, offset:][:540, :720] for offset in offsets)
