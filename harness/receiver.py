@@ -66,7 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
         content = b"".join(parts)
         self.send_response(post.status)
         for name, value in {"Content-Length": len(content), **headers}.items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
 

@@ -88,7 +88,7 @@ class CameraReader:
         with connect(self._camera, self._pins, udp=udp, patience=self._patiences[0]) as container:
             stream = video_stream(container)
             over_http, is_jpeg = self._camera.source.startswith("http"), _codec(stream) == "mjpeg"
-            if over_http and container.format.name != "image2" and _is_recording(container, stream):
+            if over_http and _is_recording(container, stream):
                 raise SourceError("this is a recording, not a live stream; give it as a file")
             self._try_udp = not udp  # unless a packet comes: some agree to TCP and send nothing
             self._clock.reconnect()
@@ -116,10 +116,10 @@ class CameraReader:
                 raise SourceError(f"video arrives, but no keyframe in {KEYFRAME_SECONDS:g} s")
             is_whole = False
             if _codec(stream) == "hevc":
-                if refresh.is_h264(packet):
+                if self._camera.source.startswith("rtsp") and refresh.is_h264(packet):
                     raise SourceError(WRONG_CODEC)
                 if waited > REFRESH_AFTER and isinstance(self._feed, Feed):
-                    is_whole = refresh.is_whole_after(packet)
+                    is_whole = refresh.is_whole_after(packet, waited)
             packet = yield from self._next_video(packets, stream)
             if is_whole:
                 break
@@ -161,11 +161,8 @@ class CameraReader:
                 hint = "; it announces H.265, so check that it is not sending H.264" * doubt
                 raise SourceError(f"{cause} for {self._camera.timeout:g} s{hint}")
             if packet is None:
-                raise (
-                    explain(failure, self._camera)
-                    if failure
-                    else StreamEndedError("the stream ended")
-                )
+                how = explain(failure, self._camera) if failure else "the stream ended"
+                raise StreamEndedError(str(how))
             if packet.size and packet.stream_index == stream.index:
                 self._backlog.observe(stamp_of(packet), now, waited)
                 return packet

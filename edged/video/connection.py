@@ -46,7 +46,7 @@ PROTOCOLS = {
     "rtmps": "rtmp,tcp",
 }
 # No playlists: they name other addresses, and deliver seconds of video at a time.
-STREAM_FORMATS = "mpjpeg,mjpeg,jpeg_pipe,image2,mpegts,flv,live_flv,mov,matroska,asf,h264,hevc"
+STREAM_FORMATS = "mpjpeg,mjpeg,jpeg_pipe,mpegts,flv,live_flv,mov,matroska,asf,h264,hevc"
 
 REASONS = {
     errno.ECONNREFUSED: "connection refused; check the address and the port",
@@ -161,8 +161,8 @@ def _open(camera: Camera, url: str, options: dict[str, str], seconds: float) -> 
 def _forced_format(source: str) -> str | None:
     if "://" not in source:
         return "v4l2"
-    # FFmpeg would take front%20door.jpg for a numbered series of files.
-    return "jpeg_pipe" if re.match(r"(?i)http.*%\d*d.*\.jpe?g$", source) else None
+    # FFmpeg would take it for a file, and a %40d in its name or login for a series' counter.
+    return "jpeg_pipe" if re.fullmatch(r"(?i)http.*\.jpe?g", source) else None
 
 
 def _require_known_digest(camera: Camera, url: str) -> None:

@@ -11,7 +11,9 @@ from edged.video.tap import VideoPacket
 MISSING = 128  # the grey that a decoder puts in place of a picture that it never had
 GRID = 8
 LEAST_DETAIL = 6.0  # mean levels from that grey, in a cell that has been renewed
-MOST_GREY_CELLS = GRID * GRID // 4  # a scene may have some such grey of its own
+MOST_GREY_CELLS = GRID * GRID // 4  # a scene may have some such grey of its own...
+MOST_GREY_AT_LAST = GRID * GRID * 3 // 4  # ...or much, as asphalt has
+LAST_SECONDS = 60.0  # by when an ordinary camera has sent a keyframe
 SETTLED_FRAMES = 25
 H264_UNITS_TO_BE_SURE = 5
 
@@ -31,7 +33,7 @@ class RefreshWatch:
             self._h264_units += len(unit) > 1 and (unit[0] & 1 or unit[1] >> 3) > 0
         return self._h264_units >= H264_UNITS_TO_BE_SURE
 
-    def is_whole_after(self, packet: VideoPacket) -> bool:
+    def is_whole_after(self, packet: VideoPacket, waited: float) -> bool:
         """Between the keyframes of an ordinary camera, all that stands still stays grey."""
         if self._codec is None:
             self._codec = SoftwareCodec(self._stream.codec_context, without_keyframe=True)
@@ -39,7 +41,8 @@ class RefreshWatch:
             if isinstance(frame, VideoFrame):
                 self._grey_cells.append(_grey_cells(frame))
         cells = self._grey_cells
-        return len(cells) == SETTLED_FRAMES and cells[0] - 1 <= cells[-1] <= MOST_GREY_CELLS
+        most = MOST_GREY_AT_LAST if waited > LAST_SECONDS else MOST_GREY_CELLS
+        return len(cells) == SETTLED_FRAMES and cells[0] - 1 <= cells[-1] <= most
 
 
 def _grey_cells(frame: VideoFrame) -> int:

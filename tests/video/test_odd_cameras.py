@@ -1,5 +1,6 @@
 """Cameras as installers meet them, each played by a stand-in."""
 
+import base64
 import hashlib
 from urllib.request import parse_http_list, parse_keqv_list
 
@@ -10,7 +11,7 @@ import pytest
 
 from edged.config.camera import Camera
 from edged.tools.doctor.links import check_streams
-from edged.video import cameras
+from edged.video import cameras, refresh
 from edged.video.pins import Pins
 from harness.cameras import Publisher, RtspServer, encode_clip
 from harness.daemon import eventually
@@ -20,6 +21,7 @@ from harness.proxy import Proxy
 from harness.receiver import Receiver
 
 KNOWS_SHA = int(av.__version__.split(".")[0]) >= 19
+LAP = 750  # frames, after which a clip begins again with its keyframe
 LOGIN = {"username": "admin", "password": "secret"}
 
 
@@ -69,6 +71,25 @@ def test_an_address_that_gives_one_jpeg_is_polled_at_fps(path):
     assert [link.state for link in viewer.links] == ["connecting", "online"]
 
 
+@pytest.mark.parametrize("path", ["/a.jpg", "/snap.cgi"])
+def test_a_large_snapshot_of_unstated_length_takes_one_login_that_is_right(path):
+    jpeg = cv2.imencode(".jpg", next(numbered_images(1, (1280, 720))))[1].tobytes()
+    right = "Basic " + base64.b64encode(b"admin:@dmin123").decode()
+
+    def answer(post):
+        if post.headers.get("Authorization") != right:
+            return 401, {"WWW-Authenticate": 'Basic realm="camera"'}
+        return 200, {"Content-Length": None, "Connection": "close"}, jpeg
+
+    with (
+        Receiver(answer) as camera,
+        Viewer(camera.url + path, username="admin", password="@dmin123") as viewer,
+    ):
+        viewer.watch(3)
+    assert {post.headers.get("Authorization") for post in camera.posts} == {None, right}
+    assert [link.state for link in viewer.links] == ["connecting", "online"]
+
+
 @pytest.mark.parametrize("algorithms", [["SHA-256"], ["MD5", "SHA-256"]])
 def test_a_digest_that_ffmpeg_lacks_is_not_called_a_wrong_password(algorithms):
     with Receiver(snapshots(algorithms)) as camera:
@@ -103,16 +124,17 @@ def test_a_restream_that_answers_late_is_waited_for(server):
     assert sum("no answer within 2 s" in link.detail for link in viewer.links) == 1
 
 
-def h265(path, tuning):
+def h265(path, tuning, asphalt=0):
     options = {
         "preset": "ultrafast",
         "x265-params": f"{tuning}:bframes=0:ref=1:scenecut=0:log-level=none",
     }
     [ground] = numbered_images(1, (320, 192))
+    ground[len(ground) - asphalt :] = 131
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx265", 25, options)
         stream.codec_context.width, stream.codec_context.height = 320, 192
-        for number in range(1000):
+        for number in range(LAP):
             image = cv2.rectangle(
                 ground.copy(), (number % 300, 90), (number % 300 + 12, 110), (0,) * 3, -1
             )
@@ -122,9 +144,13 @@ def h265(path, tuning):
 
 
 @pytest.mark.slow
-def test_h265_that_refreshes_without_keyframes_gives_whole_pictures(server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("asphalt", [0, 80])
+def test_h265_that_refreshes_without_keyframes_gives_whole_pictures(
+    server, tmp_path, monkeypatch, asphalt
+):
     monkeypatch.setattr(cameras, "REFRESH_AFTER", 0.2)
-    ground = h265(tmp_path / "a.mp4", "keyint=25:intra-refresh=1")
+    monkeypatch.setattr(refresh, "LAST_SECONDS", 4)
+    ground = h265(tmp_path / "a.mp4", "keyint=25:intra-refresh=1", asphalt)
     with (
         Publisher(tmp_path / "a.mp4", url := server.url("refresh")) as camera,
         Viewer(url) as viewer,
@@ -133,6 +159,7 @@ def test_h265_that_refreshes_without_keyframes_gives_whole_pictures(server, tmp_
         viewer.watch(1)
         assert np.abs(viewer.picture.bgr().astype(int) - ground).mean() < 10
         viewer.watch(10)
+        assert camera.sent < LAP
     assert [link.state for link in viewer.links] == ["connecting", "waiting", "online"]
 
 

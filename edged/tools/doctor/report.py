@@ -43,7 +43,12 @@ OTHER_PACKAGES = ("edged", "onnxruntime-gpu", "tflite-runtime")
 
 def trials(config: Config, scratch: Path) -> Iterator[Finding]:
     """The models' timings and the decoders' results, one at a time so that none slows another."""
-    sections = [config.detector, DetectorConfig(), ClassifierConfig(model=RESNET18)]
+    sections = [
+        config.detector,
+        *config.classifiers.values(),
+        DetectorConfig(),
+        ClassifierConfig(model=RESNET18),
+    ]
     timings = Check("timing", BUILD_SECONDS, partial(_time_all, sections, config.model_folder))
     for check in (timings, *_decoders(scratch / "street.mp4")):
         yield from run_checks([check])
