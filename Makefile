@@ -10,6 +10,8 @@ LIBRARY_TESTS := tests/config tests/models/backends tests/runtime tests/vision \
 WHOLE_DAEMON := tests/daemon/test_end_to_end.py::test_two_rtsp_cameras_raise_alarms_at_the_broker
 # The arguments of each `pip install` in the board guide.
 GUIDE := sed -n 's|^sudo /opt/edged/bin/pip install ||p' docs/guides/board.md
+# Tests start hundreds of processes, which may not be allowed to keep their bytecode.
+COMPILE := -m compileall -q edged harness
 CONDA := micromamba create --quiet --yes --channel conda-forge
 HOME_ASSISTANT ?= .home-assistant
 HOME_ASSISTANT_BASE ?= $(PYTHON)
@@ -25,15 +27,18 @@ demo: $(VENV)/installed
 
 # Many tests wait for cameras and brokers, so four workers pay even on two cores.
 test: $(VENV)/installed-dev
+	$(BIN)/python $(COMPILE)
 	$(BIN)/pytest -n 4 --dist worksteal
 
 test-quick: $(VENV)/installed-dev
+	$(BIN)/python $(COMPILE)
 	$(BIN)/pytest -n 3 --dist worksteal -m "not slow"
 
 # What the board guide installs: Python 3.12 and av 19 on an RK3588, 3.10 and NumPy 1 on a Jetson.
 boards: $(RK3588)/installed $(JETSON)/installed
 
 test-boards: boards
+	$(RK3588)/bin/python $(COMPILE) && $(JETSON)/bin/python $(COMPILE)
 	$(RK3588)/bin/python -m pytest -q -n 3 --dist worksteal -m "not slow"
 	$(JETSON)/bin/python -m pytest -q -n 3 --dist worksteal -m "not slow" $(LIBRARY_TESTS)
 	$(JETSON)/bin/python -m pytest -q $(WHOLE_DAEMON)

@@ -20,8 +20,8 @@ def numbered_image(number, size):
 
 def number_in(image):
     """Read from the upper part, where an alarm's picture has no caption."""
-    row = image[image.shape[0] // 3].reshape(BITS, -1)
-    return sum(1 << bit for bit, level in enumerate(np.median(row, axis=1)) if level > 120)
+    bars = np.array_split(image[image.shape[0] // 3], BITS)
+    return sum(1 << bit for bit, bar in enumerate(bars) if np.median(bar) > 120)
 
 
 def numbered_video(path, encoder, tuning, frames=60, size=(160, 120)):

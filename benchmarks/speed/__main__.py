@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import time
 from collections.abc import Callable
@@ -48,7 +49,7 @@ PAGE = ROOT / "docs/performance.md"
 @click.option("--against", metavar="COMMIT", help="Measure this commit too, where that tells much.")
 @click.option("--publish", is_flag=True, help="Also put the table and plot in docs/performance.md.")
 def main(only: tuple[str, ...], quick: bool, out: Path, against: str | None, publish: bool) -> None:
-    """Measure edged's CPU, memory and delay beside simple baselines, in about twenty minutes."""
+    """Measure edged's CPU, memory and delay beside simple baselines, in about half an hour."""
     if publish and (only or quick):
         raise click.UsageError("only a full run can be published")
     out.mkdir(parents=True, exist_ok=True)
@@ -56,6 +57,8 @@ def main(only: tuple[str, ...], quick: bool, out: Path, against: str | None, pub
     if machine["busy"]:
         click.echo("The machine is busy: delays and camera counts will be too poor.", err=True)
     effort = Effort(quick, _source_of(against, out) if against else None)
+    for source in filter(None, (ROOT, effort.earlier)):
+        compileall.compile_dir(source / "edged", quiet=1)  # as an installed package is
     findings: dict[str, Finding] = {}
     for name in only or MEASUREMENTS:
         findings[name] = _measure(name, effort)

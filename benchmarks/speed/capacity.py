@@ -38,7 +38,7 @@ MAX_TRIALS = 4
 USABLE_LOAD = 0.95  # frames come in bursts, so some are lost before the cores are quite full
 PROMISED = 8
 GAIN = 1.6
-BUSY = 12  # cameras; enough to keep the caches as warm as they would be at the limit
+BUSY = 10  # cameras; enough to keep the caches as warm as they would be at the limit
 
 
 @dataclass(frozen=True)

@@ -189,7 +189,7 @@ def test_the_report_has_versions_timings_and_decoders_and_no_secret(tmp_path):
     assert {"edged", "av", "numpy"} <= report["packages"].keys()
     assert verdicts(report["findings"], "board", "camera a") == [["ok"], ["failure"]]
     subjects = "timing of yolox_nano on cpu", "ffmpeg decoder", "rkmpp decoder"
-    assert verdicts(report["trials"], *subjects) == [["ok"], ["ok"], ["failure"]]
+    assert verdicts(report["trials"], *subjects) == [["ok"], ["ok"], []]
 
 
 @pytest.mark.slow

@@ -20,7 +20,13 @@ from harness.web import Client, bearer, page_link, page_url
 pytestmark = pytest.mark.slow
 
 USER, PASSWORD = "admin", "p@ss ${HOME} #1"
-EMPTY = "# mine\ndetector: motion\nclassifiers: {{}}\nweb: {{port: {port}}}\ncameras:\n"
+EMPTY = """# mine
+detector: motion
+classifiers: {{}}
+incidents: {{quiet: 1}}
+web: {{port: {port}}}
+cameras:
+"""
 
 
 @pytest.fixture(scope="module")

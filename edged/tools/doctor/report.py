@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from edged.config.camera import PRESETS, Camera
+from edged.config.camera import AUTO, PRESETS, Camera
 from edged.config.models import (
     MOTION_DETECTOR,
     ClassifierConfig,
@@ -38,6 +38,8 @@ from edged.video.pins import Pins
 
 FORMAT_VERSION = 1
 TIMING_SECONDS = 2.0
+BOARD_OF = {"rkmpp": "rkmpp", "mppvideodec": "rkmpp", "jetson": "jetson"}
+"""By preset: what `auto` means on the boards that have it."""
 OTHER_PACKAGES = ("edged", "onnxruntime-gpu", "tflite-runtime")
 
 
@@ -92,10 +94,11 @@ def _timed(choice: Choice, section: ModelConfig, folder: Path | None) -> Finding
 
 
 def _decoders(clip: Path) -> Iterator[Check]:
-    """The board's own preset, and every other whose program is installed."""
+    """The presets of this kind of board, and those of no board whose program is installed."""
     draw_demo_scene(clip)
     for name, command in PRESETS.items():
-        if name == chosen("auto") or shutil.which(shlex.split(command)[0]):
+        board = BOARD_OF.get(name)
+        if chosen(AUTO) == board if board else shutil.which(shlex.split(command)[0]):
             streams = {name: Camera(source=str(clip), loop=True, decoder=name)}
             yield Check(name, 2 * links.LOOK_SECONDS, partial(_decoded, streams))
 
