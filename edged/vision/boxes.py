@@ -40,7 +40,7 @@ def iou(a: Floats, b: Floats) -> Floats:
 def paired_iou(a: Floats, b: Floats) -> Floats:
     """The same, of each box of `a` with the box in the same row of `b`."""
     sides = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0)
-    shared = sides[:, 0] * sides[:, 1]
+    shared: Floats = sides[:, 0] * sides[:, 1]
     return shared / np.maximum(areas(a) + areas(b) - shared, _TINY_AREA)
 
 
