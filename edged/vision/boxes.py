@@ -25,7 +25,8 @@ def areas(boxes: Floats) -> Floats:
 
 def intersections(a: Floats, b: Floats) -> Floats:
     """The area that each box of `a` (rows) shares with each box of `b` (columns)."""
-    rows, columns = a.T[:, :, None], b.T[:, None]
+    # Without the copies, NumPy's inner loop would run over two values at a time.
+    rows, columns = a.T.copy()[:, :, None], b.T.copy()[:, None]
     sides = np.maximum(np.minimum(rows[2:], columns[2:]) - np.maximum(rows[:2], columns[:2]), 0)
     shared: Floats = sides[0] * sides[1]
     return shared
@@ -62,13 +63,11 @@ def suppress(
     boxes: Floats, scores: Floats, groups: NDArray[np.integer[Any]], max_iou: float
 ) -> NDArray[np.intp]:
     """The indices, best first, of the boxes that no better box of their group overlaps."""
-    order = np.argsort(-scores, kind="stable")
-    boxes, groups = boxes[order], groups[order]
-    rivals = (iou(boxes, boxes) > max_iou) & (groups[:, None] == groups)
-    beaten = np.zeros(len(order), bool)
-    kept = []
-    for rank in range(len(order)):
-        if not beaten[rank]:
-            kept.append(rank)
-            beaten |= rivals[rank]
-    return order[np.array(kept, np.intp)]
+    import cv2  # not at the top, as reading a config imports this module
+
+    # OpenCV takes corners and sides, and keeps groups apart only if no corner is negative.
+    rectangles = np.hstack([boxes[:, :2] - boxes.min(initial=0), boxes[:, 2:] - boxes[:, :2]])
+    kept = cv2.dnn.NMSBoxesBatched(
+        rectangles.tolist(), scores.tolist(), groups.tolist(), 0, max_iou
+    )
+    return np.asarray(kept, np.intp)

@@ -13,6 +13,7 @@ from edged.core.frame import Frame
 from edged.core.picture import Picture, Pixels
 from edged.vision.masks import Polygons
 from edged.vision.motion.blobs import Image
+from edged.vision.motion.light import median
 from edged.vision.view import BLOCKS, COARSE, LAYOUT, FreezeWatch, View
 
 Reason = Literal["covered", "blinded", "defocused", "turned", "frozen"]
@@ -139,7 +140,7 @@ class TamperWatch:
         """Keep the times since which the view has been as it is now."""
         if verdict != self._verdict or self._verdict_since > time:
             self._verdict, self._verdict_since = verdict, time
-        moved = float(np.median(np.abs(view.layout - self._last_layout))) > STEADY_LEVELS
+        moved = median(np.abs(view.layout - self._last_layout).ravel()) > STEADY_LEVELS
         self._last_layout = view.layout
         if verdict is None:
             self._wrong_since = self._steady_since = math.inf
@@ -163,7 +164,7 @@ class TamperWatch:
             return None
         share = float(same[landmarks].mean())
         self.partly_in_place = SOME_SHARE < share < FOUND_SHARE
-        focus = float(np.median(view.sharpness[landmarks] / (known.sharpness[landmarks] + 1e-3)))
+        focus = median(view.sharpness[landmarks] / (known.sharpness[landmarks] + 1e-3))
         blurred = focus < (FOUND_FOCUS if self.reason == "defocused" else LOST_FOCUS)
         if not blurred and share >= (FOUND_SHARE if self.reason else LOST_SHARE):
             # A wall or a kerb matches itself when the camera turns along it.

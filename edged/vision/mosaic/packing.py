@@ -180,9 +180,9 @@ def owners_of(boxes: Boxes, mosaics: Sequence[Mosaic]) -> NDArray[np.intp]:
 
 
 def _nearest_cells(boxes: Boxes, cells: Boxes) -> NDArray[np.intp]:
-    centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
-    outside = np.maximum(cells[:, :2] - centres, centres - cells[:, 2:]).max(axis=2)
-    return np.asarray(outside.argmin(axis=1))
+    centres = ((boxes[:, :2] + boxes[:, 2:]) / 2).T.copy()
+    outside = np.maximum(cells[:, :2, None] - centres, centres - cells[:, 2:, None]).max(axis=1)
+    return np.asarray(outside.argmin(axis=0))
 
 
 def fits(tiles: Sequence[Tile], canvas: Size) -> bool:
