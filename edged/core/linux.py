@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import functools
 import os
 import signal
 from pathlib import Path
@@ -86,6 +87,7 @@ def _prctl(option: int, value: int) -> None:
         raise OSError(ctypes.get_errno(), f"prctl {option} failed")
 
 
+@functools.cache
 def boot_id() -> str:
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

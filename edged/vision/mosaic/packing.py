@@ -132,7 +132,7 @@ class Mosaic:
 
 def brightened(image: Pixels) -> Pixels:
     """Stretch the contrast, which shows the model who is in the dark."""
-    levels = np.sort(image[::3, ::3], axis=None)
+    levels = np.sort(image[::3, ::3], axis=None, kind="stable")  # for bytes, a radix sort
     darkest, brightest = (int(levels[len(levels) * share // 100]) for share in (1, 99))
     gain = min(255 / (brightest - darkest + 1), MAX_GAIN)
     return np.asarray(cv2.addWeighted(image, gain, image, 0, -gain * darkest), np.uint8)
