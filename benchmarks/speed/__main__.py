@@ -20,8 +20,8 @@ from harness.needs import ROOT
 MEASUREMENTS: dict[str, Callable[[Effort], Finding]] = {
     "live": live.live,
     "pets": replays.pets,
-    "sites": replays.hard_views,
     "one-by-one": replays.one_by_one,
+    "sites": replays.hard_views,
     "still": footprint.still,
     "capacity": capacity.pets_capacity,
     "processes": capacity.single_processes,

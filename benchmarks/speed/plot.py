@@ -15,7 +15,7 @@ PANELS = (
     ("pets", "cpu_ms_per_frame", "PETS replay", "CPU ms per frame", "{:.1f}"),
     ("still", "percent_of_core", "A still 1080p camera", "share of a core", "{:.1f}%"),
 )
-LONGEST_BAR = 1.5  # times the second longest; a longer one is cut short, or it would hide the rest
+LONGEST_BAR = 2.5  # times the second longest; a longer one is cut short, or it would hide the rest
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "edged",  # the same figures give the same file
