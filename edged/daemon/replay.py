@@ -19,7 +19,8 @@ from edged.daemon.finished import FinishedFrame
 from edged.daemon.incidents import IncidentLog
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, build_stage, make_plan
-from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle
+from edged.daemon.process.handle import WorkerFault, WorkerHandle
+from edged.daemon.process.notices import DaemonCallbacks
 from edged.daemon.process.workers import CHECK_INTERVAL_S, Workers
 from edged.runtime.camera_queue import Job
 from edged.runtime.dispatcher import Dispatcher

@@ -28,8 +28,9 @@ from edged.daemon.health import OfflineDetector, deserves_watchdog, worker_probl
 from edged.daemon.learned import StageMemories
 from edged.daemon.pipeline import Pipeline
 from edged.daemon.plan import Plan, make_plan, without_fixed_changes
-from edged.daemon.process.handle import DaemonCallbacks, WorkerFault, WorkerHandle, WorkerState
+from edged.daemon.process.handle import WorkerFault, WorkerHandle, WorkerState
 from edged.daemon.process.loop import Loop
+from edged.daemon.process.notices import DaemonCallbacks
 from edged.daemon.process.workers import Workers
 from edged.daemon.roles.publish import PublishHandle
 from edged.daemon.runs import RunLog

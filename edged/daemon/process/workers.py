@@ -13,15 +13,10 @@ import psutil
 
 from edged.core.errors import EdgedError
 from edged.daemon.plan import Plan
-from edged.daemon.process.handle import (
-    DaemonCallbacks,
-    WorkerFault,
-    WorkerHandle,
-    WorkerServices,
-    WorkerState,
-)
+from edged.daemon.process.handle import WorkerFault, WorkerHandle, WorkerServices, WorkerState
 from edged.daemon.process.loop import Loop
 from edged.daemon.process.messages import HeartbeatListener
+from edged.daemon.process.notices import DaemonCallbacks
 from edged.daemon.process.zygote import Zygote
 
 CHECK_INTERVAL_S = 0.5
