@@ -19,7 +19,6 @@ Incoming = TypeVar("Incoming")
 
 _LENGTH = struct.Struct("<I")
 _CHUNK_BYTES = 1 << 16
-_DESCRIPTOR_ROOM = socket.CMSG_LEN(4)
 
 
 class ChannelClosedError(Exception):
@@ -81,15 +80,14 @@ class Channel(Generic[Incoming]):
     def receive(self) -> list[Incoming]:
         """Read once, and return the messages that are now whole: perhaps none."""
         try:
-            data, ancillary, _, _ = self._socket.recvmsg(_CHUNK_BYTES, _DESCRIPTOR_ROOM)
+            data, descriptors, _, _ = socket.recv_fds(self._socket, _CHUNK_BYTES, 1)
         except BlockingIOError:
             return []
         except ConnectionError:
             raise ChannelClosedError from None
         if not data:
             raise ChannelClosedError
-        for _, _, packed in ancillary:
-            self._descriptors.extend(memoryview(packed).cast("i"))
+        self._descriptors.extend(descriptors)
         self._received += data
         messages = []
         while len(self._received) >= _LENGTH.size:

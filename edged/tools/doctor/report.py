@@ -97,8 +97,9 @@ def _decoders(clip: Path) -> Iterator[Check]:
     """The presets of this kind of board, and those of no board whose program is installed."""
     draw_demo_scene(clip)
     for name, command in PRESETS.items():
-        board = BOARD_OF.get(name)
-        if chosen(AUTO) == board if board else shutil.which(shlex.split(command)[0]):
+        installed = shutil.which(shlex.split(command)[0]) is not None
+        worth_trying = BOARD_OF[name] == chosen(AUTO) if name in BOARD_OF else installed
+        if worth_trying:
             streams = {name: Camera(source=str(clip), loop=True, decoder=name)}
             yield Check(name, 2 * links.LOOK_SECONDS, partial(_decoded, streams))
 

@@ -52,8 +52,7 @@ class CameraGate:
         tamper: TamperWatch,
     ) -> Activity | None:
         """`ask` gives the learned gate's verdict, if there is such a gate."""
-        confirmed = as_boxes([track.box for track in present if track.id and not track.lost])
-        motion = self._model.update(time, small, confirmed, self._is_filled(present))
+        motion = self._model.update(time, small, _confirmed(present), self._is_filled(present))
         moving, following = motion.boxes[motion.moving], any_awake(present)
         self.busy = following or len(moving) > 0
         verdict = None
@@ -87,8 +86,11 @@ class CameraGate:
         """Motion on a parked object always gets a look: a learned gate is taught to ignore it."""
         if len(moving) == 0:
             return self._ask_when_still
-        parked = as_boxes([track.box for track in resting if track.id and not track.lost])
-        return not intersections(moving, parked).any()
+        return not intersections(moving, _confirmed(resting)).any()
+
+
+def _confirmed(tracks: list[Track]) -> Boxes:
+    return as_boxes([track.box for track in tracks if track.id and not track.lost])
 
 
 def any_awake(tracks: list[Track]) -> bool:

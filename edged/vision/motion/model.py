@@ -109,12 +109,11 @@ class Background:
 
     def is_stirred(self, small: Image, threshold: Image) -> bool:
         """Whether enough cells have changed for any blob to count as moving."""
-        changed = cv2.compare(cv2.absdiff(small, self._anchor), threshold, cv2.CMP_GT)
-        return cv2.countNonZero(changed) >= MIN_MOVING_CELLS
+        return cv2.countNonZero(self._changed(small, threshold)) >= MIN_MOVING_CELLS
 
     def stir(self, small: Image, threshold: Image) -> Image:
         """A mask of the cells that have just changed, however slowly they got there."""
-        stirred: Image = cv2.compare(cv2.absdiff(small, self._anchor), threshold, cv2.CMP_GT)
+        stirred = self._changed(small, threshold)
         cv2.copyTo(small, stirred, self._anchor)
         self._stirred |= stirred
         return stirred
@@ -131,6 +130,9 @@ class Background:
             absorbed = settled.view(np.uint8) | ghosts(blobs, small, self.image)
             cv2.accumulateWeighted(small, self._levels, 1, absorbed)
         self._derive()
+
+    def _changed(self, small: Image, threshold: Image) -> Image:
+        return cv2.compare(cv2.absdiff(small, self._anchor), threshold, cv2.CMP_GT)
 
     def _sample(self, image: Image) -> NDArray[np.float32]:
         return image.take(self._samples).astype(np.float32)
