@@ -30,7 +30,7 @@ def holds_apprise(daemon):
     return True
 
 
-def test_half_a_minute_of_a_busy_street_gives_a_handful_of_messages(tmp_path, start):
+def test_a_minute_of_a_busy_street_gives_a_handful_of_messages(tmp_path, start):
     config = yaml.safe_load(data("scenes/pets.yaml").read_text())
     config["cameras"]["pets"]["source"] = data("data/pets09-s2l1/vtest.avi")
     config |= {"classifiers": {}, "model_dir": data("models"), "evidence": {"keep_free_mb": 0}}
@@ -38,7 +38,7 @@ def test_half_a_minute_of_a_busy_street_gives_a_handful_of_messages(tmp_path, st
         daemon = start(config | {"notify": {"phone": ntfy.url, "mail": smtp.url}})
         daemon.wait_for(
             lambda s: (
-                s["cameras"]["pets"]["frames_done"] + s["cameras"]["pets"]["frames_dropped"] >= 300
+                s["cameras"]["pets"]["frames_done"] + s["cameras"]["pets"]["frames_dropped"] >= 600
             ),
             200,
         )
@@ -47,7 +47,7 @@ def test_half_a_minute_of_a_busy_street_gives_a_handful_of_messages(tmp_path, st
             assert len(messages) <= 7
             assert all(is_picture(told.picture) and "Person" in told.text for told in messages)
     alarms = History(daemon.state_dir).newest(HistoryFilter(types=["line", "loiter"]), limit=500)
-    assert len(alarms) > 15
+    assert len(alarms) > 30
     assert len({entry.event["incident"] for entry in alarms}) == 1
 
 
